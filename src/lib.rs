@@ -1,0 +1,4 @@
+//! Keeps LLM calls answered through 429s and outages. `docs/architecture.md` maps the modules.
+
+pub mod policy;
+pub mod provider;
