@@ -1,2 +1,9 @@
 //! Decisions as plain state machines. The time and the random generator are passed in; nothing here does I/O.
 
+pub mod backoff;
+pub mod breaker;
+pub mod health;
+pub mod hedge;
+pub mod outage;
+pub mod retry_budget;
+pub mod rolling;

@@ -1,2 +1,1 @@
 //! The wire: HTTP, the dialects that providers speak, and what their replies mean.
-
