@@ -1,0 +1,1 @@
+export { startMockProvider } from './index.js'
