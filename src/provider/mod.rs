@@ -1,12 +1,18 @@
 //! The wire: HTTP, the dialects that providers speak, and what their replies mean.
 
+pub mod adapt;
 pub mod answer;
+pub mod anthropic;
 pub mod assemble;
+pub mod catalog;
 pub mod chunks;
 pub mod classify;
+mod draft;
 mod envelope;
 mod error_body;
 mod redact;
+pub mod request;
 mod scan;
 pub mod sse;
+mod tool_ids;
 pub mod vectors;

@@ -1,0 +1,222 @@
+//! The one table of named providers and their differences.
+//!
+//! "OpenAI-compatible" providers each refuse something that the others take. Without this table a failover would
+//! turn one provider's outage into the next one's 400.
+
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Api {
+    OpenAi,
+    Anthropic,
+}
+
+#[derive(Debug)]
+pub struct Profile {
+    pub name: &'static str,
+    pub base_url: &'static str,
+    /// The environment variables that usually hold its key, in the order to try them.
+    pub key_variables: &'static [&'static str],
+    pub api: Api,
+    /// Its `x-ratelimit-*-requests` headers count a day, not a minute.
+    pub requests_per_day: bool,
+
+    /// Fields that it knows by another name, as (from, to).
+    pub(super) renames: &'static [(&'static str, &'static str)],
+    /// Fields that it refuses, and that have no bearing on the answer.
+    pub(super) omits: &'static [&'static str],
+    pub(super) max_temperature: Option<f64>,
+    /// `n` must be 1.
+    pub(super) single_choice: bool,
+    /// It serves OpenAI's reasoning models under their own names.
+    pub(super) reasoning_models: bool,
+    /// It takes `stream_options.include_usage`.
+    pub(super) usage_on_request: bool,
+
+    pub(super) tool_ids: ToolIds,
+    pub(super) no_developer_role: bool,
+    /// It refuses the fields that other providers add to their answers.
+    pub(super) plain_messages: bool,
+    /// It refuses a `user` message straight after a `tool` one, and a final `assistant` one.
+    pub(super) strict_order: bool,
+    pub(super) tool_turn_proof: Option<ToolTurnProof>,
+}
+
+/// The tool-call ids that a provider accepts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum ToolIds {
+    Any,
+    UpTo40,
+    NineAlphanumerics,
+    /// Letters, digits, `_` and `-`.
+    Word,
+}
+
+/// What a provider's own tool calls carry, and so what it demands of those that another provider made.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum ToolTurnProof {
+    ThoughtSignature,
+    ReasoningContent,
+}
+
+/// Fields for OpenAI's storage, billing and abuse tracking.
+pub(super) const BOOKKEEPING: &[&str] =
+    &["store", "metadata", "service_tier", "safety_identifier", "prompt_cache_key", "prompt_cache_retention", "user"];
+
+const TO_MAX_TOKENS: (&str, &str) = ("max_completion_tokens", "max_tokens");
+pub(super) const TO_MAX_COMPLETION_TOKENS: (&str, &str) = ("max_tokens", "max_completion_tokens");
+
+const PLAIN: Profile = Profile {
+    name: "generic",
+    base_url: "",
+    key_variables: &[],
+    api: Api::OpenAi,
+    requests_per_day: false,
+    renames: &[],
+    omits: &[],
+    max_temperature: None,
+    single_choice: false,
+    reasoning_models: false,
+    usage_on_request: false,
+    tool_ids: ToolIds::Any,
+    no_developer_role: false,
+    plain_messages: false,
+    strict_order: false,
+    tool_turn_proof: None,
+};
+
+static GENERIC: Profile = PLAIN;
+
+/// Not asked for usage, nor always given the cap's new name: old `api-version`s refuse both.
+static AZURE: Profile = Profile { name: "azure", reasoning_models: true, tool_ids: ToolIds::UpTo40, ..PLAIN };
+const AZURE_DOMAINS: [&str; 5] = [
+    ".openai.azure.com",
+    ".openai.azure.us",
+    ".cognitiveservices.azure.com",
+    ".services.ai.azure.com",
+    ".api.cognitive.microsoft.com",
+];
+
+static NAMED: [Profile; 8] = [
+    Profile {
+        name: "openai",
+        base_url: "https://api.openai.com/v1",
+        key_variables: &["OPENAI_API_KEY"],
+        renames: &[TO_MAX_COMPLETION_TOKENS],
+        reasoning_models: true,
+        usage_on_request: true,
+        tool_ids: ToolIds::UpTo40,
+        ..PLAIN
+    },
+    Profile {
+        name: "anthropic",
+        base_url: "https://api.anthropic.com/v1",
+        key_variables: &["ANTHROPIC_API_KEY"],
+        api: Api::Anthropic,
+        ..PLAIN
+    },
+    Profile {
+        name: "gemini",
+        base_url: "https://generativelanguage.googleapis.com/v1beta/openai",
+        key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+        omits: BOOKKEEPING,
+        usage_on_request: true,
+        tool_turn_proof: Some(ToolTurnProof::ThoughtSignature),
+        ..PLAIN
+    },
+    Profile {
+        name: "deepseek",
+        base_url: "https://api.deepseek.com",
+        key_variables: &["DEEPSEEK_API_KEY"],
+        renames: &[TO_MAX_TOKENS],
+        usage_on_request: true,
+        no_developer_role: true,
+        tool_turn_proof: Some(ToolTurnProof::ReasoningContent),
+        ..PLAIN
+    },
+    Profile {
+        name: "groq",
+        base_url: "https://api.groq.com/openai/v1",
+        key_variables: &["GROQ_API_KEY"],
+        requests_per_day: true,
+        single_choice: true,
+        plain_messages: true,
+        ..PLAIN
+    },
+    Profile {
+        name: "openrouter",
+        base_url: "https://openrouter.ai/api/v1",
+        key_variables: &["OPENROUTER_API_KEY"],
+        ..PLAIN
+    },
+    Profile {
+        name: "mistral",
+        base_url: "https://api.mistral.ai/v1",
+        key_variables: &["MISTRAL_API_KEY"],
+        renames: &[TO_MAX_TOKENS, ("seed", "random_seed")],
+        omits: &["store", "service_tier", "safety_identifier", "prompt_cache_retention", "user", "stream_options"],
+        max_temperature: Some(1.5),
+        tool_ids: ToolIds::NineAlphanumerics,
+        no_developer_role: true,
+        plain_messages: true,
+        strict_order: true,
+        ..PLAIN
+    },
+    Profile {
+        name: "holysheep",
+        base_url: "https://api.holysheep.ai/v1",
+        key_variables: &["HOLYSHEEP_API_KEY"],
+        ..PLAIN
+    },
+];
+
+pub fn by_name(name: &str) -> Option<&'static Profile> {
+    NAMED.iter().find(|profile| profile.name == name)
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    NAMED.iter().map(|profile| profile.name)
+}
+
+/// `host` has no port. One that is not known gets a profile that changes nothing.
+pub fn by_host(host: &str) -> &'static Profile {
+    let host = host.trim_end_matches('.').to_ascii_lowercase();
+    if AZURE_DOMAINS.iter().any(|domain| host.ends_with(domain)) {
+        return &AZURE;
+    }
+    // A subdomain is a region of the same service, as in eu.api.openai.com.
+    let serves = |profile: &&Profile| {
+        let subdomain = profile.base_url.split('/').nth(2).and_then(|own| host.strip_suffix(own));
+        subdomain.is_some_and(|subdomain| subdomain.is_empty() || subdomain.ends_with('.'))
+    };
+    NAMED.iter().find(serves).unwrap_or(&GENERIC)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_base_url_finds_the_same_profile_as_the_name() {
+        for name in names() {
+            let url = reqwest::Url::parse(by_name(name).unwrap().base_url).unwrap();
+            assert_eq!(by_host(url.host_str().unwrap()).name, name);
+        }
+    }
+
+    #[test]
+    fn regions_and_azure_resources_are_known_but_lookalikes_are_not() {
+        for (host, name) in [
+            ("EU.api.openai.com.", "openai"),
+            ("shop.openai.azure.com", "azure"),
+            ("shop.services.ai.azure.com", "azure"),
+            ("notopenrouter.ai", "generic"),
+            ("api.openai.com.example", "generic"),
+            ("127.0.0.1", "generic"),
+            ("", "generic"),
+        ] {
+            assert_eq!(by_host(host).name, name, "{host}");
+        }
+    }
+}
