@@ -1,0 +1,136 @@
+// CPU time per call, under steady load.
+import assert from 'node:assert/strict'
+import { clients } from '../lib/clients.mjs'
+import { HIGH_LIMITS, keepInFlight, startCpuClock } from '../lib/measure.mjs'
+import { ENGLISH, makePrompt, MULTILINGUAL, requestFor, verify } from '../lib/prompts.mjs'
+
+/** @import { Embeddings } from '../../chat.js' */
+/** @import { Case, Round } from './index.mjs' */
+
+const IN_FLIGHT = 64
+const MOCK = { limits: HIGH_LIMITS }
+const WORDS = Array.from({ length: 100 }, (_, index) => ` word${index}`)
+
+/**
+ * @param {(index: number) => Promise<unknown>} call
+ * @returns {Round}
+ */
+const steadily =
+  (call, inFlight = IN_FLIGHT) =>
+  async (ms) => {
+    const start = performance.now()
+    let running = true
+    setTimeout(() => (running = false), ms)
+    const readCpu = startCpuClock()
+    const calls = await keepInFlight(inFlight, () => running, call)
+    return { ...readCpu(calls), callsPerS: (calls * 1000) / (performance.now() - start) }
+  }
+
+/**
+ * @param {number} bytes
+ * @returns {Case['prepare']}
+ */
+const chatting =
+  (bytes, sentences = ENGLISH) =>
+  async ({ client, endpoints, size }) => {
+    const { chat } = await clients[client](endpoints.slice(0, size))
+    const prompts = Array.from({ length: 2 * IN_FLIGHT }, (_, id) => makePrompt(id, bytes, sentences))
+    return steadily(async (index) => {
+      const prompt = prompts[index % prompts.length]
+      verify(await chat(requestFor(prompt)), prompt)
+    })
+  }
+
+/**
+ * @param {string} about
+ * @param {Case['prepare']} prepare
+ * @param {number} jsThreadShare
+ * @returns {Case}
+ */
+const chatCase = (about, prepare, jsThreadShare) => ({
+  about: `${about}, ${IN_FLIGHT} calls in flight`,
+  mocks: [MOCK],
+  entrants: ['breakwater', 'undici', 'opossum+axios', 'openai'],
+  baseline: 'undici',
+  prepare,
+  targets: [
+    { figure: 'cpuUs', over: 'undici', max: 0.45 },
+    { figure: 'jsThreadUs', over: 'undici', max: jsThreadShare },
+  ],
+})
+
+/**
+ * @param {string} about
+ * @param {{ encoding_format?: 'float' }} fields
+ * @returns {Case}
+ */
+const embeddingsCase = (about, fields) => ({
+  about: `100 vectors of 1,536 ${about}, 8 calls in flight`,
+  mocks: [MOCK],
+  entrants: ['breakwater', 'openai'],
+  baseline: 'openai',
+  async prepare({ client, endpoints }) {
+    const { embeddings } = await clients[client](endpoints)
+    assert(embeddings)
+    const input = Array.from({ length: 100 }, (_, id) => makePrompt(id, 300).text)
+    const response = await fetch(`${endpoints[0].baseURL}/embeddings`, {
+      method: 'POST',
+      body: JSON.stringify({ input }),
+    })
+    /** @param {Embeddings} answer */
+    const lastValues = ({ data }) => data.map(({ embedding }) => Math.fround(embedding[1535]))
+    const expected = lastValues(/** @type {Embeddings} */ (await response.json()))
+    return steadily(async () => assert.deepEqual(lastValues(await embeddings({ input, ...fields })), expected), 8)
+  },
+  targets: [{ figure: 'jsThreadUs', over: 'openai', max: 1 }],
+})
+
+/** @type {Record<string, Case>} */
+export const cpuCases = {
+  small: chatCase('A prompt of 300 bytes', chatting(300), 0.15),
+  large: chatCase('A prompt of 100 KB', chatting(100_000), 0.2),
+  multilingual: chatCase('A prompt of 100 KB with German, Chinese and emoji', chatting(100_000, MULTILINGUAL), 0.2),
+
+  embeddings: embeddingsCase('in the encoding that the client picks', {}),
+  floats: embeddingsCase('asked for as floats', { encoding_format: 'float' }),
+
+  stream: {
+    about: `A stream of 100 chunks sent without pause, ${IN_FLIGHT} in flight`,
+    mocks: [{ ...MOCK, reply: { chunks: WORDS } }],
+    entrants: ['breakwater', 'openai'],
+    baseline: 'openai',
+    async prepare({ client, endpoints }) {
+      const { stream } = await clients[client](endpoints)
+      assert(stream)
+      const prompt = makePrompt(0, 300)
+      const expected = WORDS.join('')
+      return steadily(async () => {
+        let text = ''
+        for await (const chunk of await stream(requestFor(prompt))) text += chunk.choices[0]?.delta.content ?? ''
+        assert.equal(text, expected)
+      })
+    },
+    targets: [
+      { figure: 'cpuUs', over: 'openai', max: 0.4 },
+      { figure: 'jsThreadUs', over: 'openai', max: 0.33 },
+    ],
+  },
+
+  providers: {
+    about: 'Four healthy providers beside one',
+    mocks: [MOCK, MOCK, MOCK, MOCK],
+    entrants: ['breakwater:4', 'breakwater:1'],
+    baseline: 'breakwater:1',
+    prepare: chatting(300),
+    targets: [{ figure: 'cpuUs', of: 'breakwater:4', over: 'breakwater:1', max: 1.1 }],
+  },
+
+  sdk: {
+    about: 'The openai package behind optionsFor, and on its own fetch',
+    mocks: [MOCK],
+    entrants: ['openai+breakwater', 'openai'],
+    baseline: 'openai',
+    prepare: chatting(300),
+    targets: [{ figure: 'jsThreadUs', of: 'openai+breakwater', over: 'openai', max: 1 }],
+  },
+}

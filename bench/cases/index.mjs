@@ -1,0 +1,34 @@
+// The table of cases. To add one, add an entry to one of these files.
+import { cpuCases } from './cpu.mjs'
+import { latencyCases } from './latency.mjs'
+import { memoryCases } from './memory.mjs'
+
+/** @import { MockOptions } from '../../testing/index.js' */
+/** @import { Endpoint } from '../lib/clients.mjs' */
+/** @import { Figures } from '../lib/report.mjs' */
+
+/**
+ * @typedef {object} Case
+ * @property {string} about
+ * @property {MockOptions[]} mocks Started in one process, which all entrants call.
+ * @property {string[]} entrants One process each. A client's name, and after a colon a number for `prepare`.
+ * @property {string} [baseline] The entrant that the others' CPU time is shown as a share of.
+ * @property {boolean} [once] One round and no warm-up.
+ * @property {(entrant: Entrant) => Promise<Round>} prepare Runs in the entrant's process.
+ * @property {Target[]} targets
+ *
+ * @typedef {{ client: string, size: number, endpoints: Endpoint[], quick: boolean }} Entrant
+ *
+ * @typedef {(ms: number) => Promise<Figures>} Round Measures for about that long, and throws on a wrong answer.
+ *
+ * @typedef {object} Target
+ * @property {string} figure
+ * @property {string} [of] Default: breakwater.
+ * @property {string} [over] The figure is divided by this entrant's.
+ * @property {string} [minus] This entrant's figure is subtracted.
+ * @property {number} [min]
+ * @property {number} [max]
+ */
+
+/** @type {Record<string, Case>} */
+export const cases = { ...cpuCases, ...latencyCases, ...memoryCases }

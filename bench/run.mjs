@@ -1,0 +1,105 @@
+// Runs cases and judges them against their targets. README.md has the method.
+import { parseArgs } from 'node:util'
+import { cases } from './cases/index.mjs'
+import { clients } from './lib/clients.mjs'
+import { describeMachine, startProcess } from './lib/process.mjs'
+import { choose, format, judge, median, printTable } from './lib/report.mjs'
+
+/** @import { Case, Target } from './cases/index.mjs' */
+/** @import { Figures } from './lib/report.mjs' */
+
+/** @typedef {Map<string, Figures[]>} Results Each entrant's figures, round by round. */
+
+const CHILD = new URL('cases/child.mjs', import.meta.url)
+const CPU_FIGURES = ['cpuUs', 'jsThreadUs']
+
+const { values: flags, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { quick: { type: 'boolean', default: false }, clients: { type: 'string' }, rounds: { type: 'string' } },
+})
+const chosenClients = choose('client', flags.clients?.split(','), clients)
+const plan = flags.quick ? { warmUpMs: 1000, roundMs: 250, rounds: 3 } : { warmUpMs: 4000, roundMs: 1000, rounds: 7 }
+plan.rounds = Number(flags.rounds) || plan.rounds
+
+/**
+ * @param {string} name
+ * @param {string[]} labels
+ * @returns {Promise<Results>}
+ */
+async function measure(name, labels) {
+  const { once } = cases[name]
+  const mocks = startProcess(CHILD)
+  const entrants = labels.map((label) => ({ label, child: startProcess(CHILD), rounds: /** @type {Figures[]} */ ([]) }))
+  try {
+    const endpoints = await mocks.call('startMocks', name)
+    for (const { label, child } of entrants) {
+      const [client, size = endpoints.length] = label.split(':')
+      await child.call('prepare', name, { client, size: Number(size), endpoints, quick: flags.quick })
+      if (!once) await child.call('round', plan.warmUpMs)
+    }
+    // Taking turns spreads a busy moment of the machine over all entrants.
+    for (let round = 0; round < (once ? 1 : plan.rounds); round++) {
+      for (const { child, rounds } of entrants) rounds.push(await child.call('round', plan.roundMs))
+    }
+    return new Map(entrants.map(({ label, rounds }) => [label, rounds]))
+  } finally {
+    await Promise.all([mocks, ...entrants.map(({ child }) => child)].map((child) => child.stop()))
+  }
+}
+
+/**
+ * The median over the rounds, where a ratio or a difference is taken within each round.
+ * @param {Results} results
+ * @param {Target} target
+ * @returns {number | undefined} Undefined if an entrant that it needs did not run.
+ */
+function valueOf(results, { figure, of = 'breakwater', over, minus }) {
+  const own = results.get(of)
+  const other = results.get(over ?? minus ?? of)
+  if (!own || !other) return
+  return median(
+    own.map(({ [figure]: value }, round) => {
+      if (over) return value / other[round][figure]
+      return minus ? value - other[round][figure] : value
+    }),
+  )
+}
+
+/**
+ * @param {Case} benchmark
+ * @param {Results} results
+ * @returns {boolean} Whether every target that could be judged is met.
+ */
+function report({ baseline, targets }, results) {
+  /** @type {Target[]} */
+  const columns = Object.keys([...results.values()][0][0]).map((figure) => ({ figure }))
+  if (baseline && results.has(baseline)) columns.push(...CPU_FIGURES.map((figure) => ({ figure, over: baseline })))
+  /** @param {Target} target */
+  const title = ({ figure, over, minus }) => figure + (over ? ` / ${over}` : '') + (minus ? ` - ${minus}` : '')
+  printTable([
+    ['', ...columns.map(title)],
+    ...[...results.keys()].map((of) => [of, ...columns.map((column) => format(valueOf(results, { ...column, of })))]),
+  ])
+  console.log()
+  const verdicts = targets.map((target) => {
+    const value = valueOf(results, target)
+    return value === undefined || judge(`${target.of ?? 'breakwater'} ${title(target)}`, value, target)
+  })
+  return verdicts.every(Boolean)
+}
+
+const missed = []
+console.log(describeMachine() + (flags.quick ? '. A quick run: too short to quote.' : ''))
+for (const name of choose('case', positionals, cases)) {
+  const labels = cases[name].entrants.filter((label) => chosenClients.includes(label.split(':')[0]))
+  if (!labels.length) continue
+  console.log(`\n## ${name}: ${cases[name].about}\n`)
+  try {
+    if (!report(cases[name], await measure(name, labels))) missed.push(name)
+  } catch (error) {
+    console.log(`FAILED ${error instanceof Error ? error.message : error}`)
+    missed.push(name)
+  }
+}
+console.log(missed.length ? `\nMissed or failed: ${missed.join(', ')}` : '\nNo target was missed.')
+process.exitCode = missed.length ? 1 : 0

@@ -1,0 +1,136 @@
+// Puts each client through each storm, and judges llm-breakwater against the targets. ../README.md has the method.
+import { writeFile } from 'node:fs/promises'
+import { fileURLToPath } from 'node:url'
+import { parseArgs } from 'node:util'
+import { clients } from '../lib/clients.mjs'
+import { describeMachine, startProcess } from '../lib/process.mjs'
+import { choose, format, judge, percentile, printTable } from '../lib/report.mjs'
+import { storms } from './scenarios.mjs'
+
+/** @import { Figures } from '../lib/report.mjs' */
+/** @import { Outcome } from './caller.mjs' */
+/** @import { Storm } from './scenarios.mjs' */
+
+/**
+ * @typedef {ReturnType<typeof import('./providers.mjs').report>} Seen
+ * @typedef {{ client: string, figures: Figures, sends: Seen['sends'] }} Run
+ */
+
+const GIVE_UP_MS = 45_000
+const PLOTTED = 'burst'
+
+const { values: flags, positionals } = parseArgs({
+  allowPositionals: true,
+  options: {
+    clients: { type: 'string' },
+    rate: { type: 'string', default: '1' },
+    latency: { type: 'string', default: '1' },
+    plot: { type: 'string' },
+  },
+})
+const scale = { rate: Number(flags.rate), latency: Number(flags.latency) }
+if (!(scale.rate > 0 && scale.latency > 0)) {
+  console.error('--rate and --latency take a factor above 0, such as 0.1 or 10')
+  process.exit(2)
+}
+const scaled = scale.rate !== 1 || scale.latency !== 1
+const table = storms(scale)
+const chosenClients = choose(
+  'client',
+  (flags.clients ?? 'breakwater,opossum+axios,openai,bottleneck+cockatiel').split(','),
+  clients,
+)
+// The figure in the docs is replaced only by a whole comparison.
+const docsPlot = scaled || flags.clients ? undefined : fileURLToPath(new URL('../../docs/storms.svg', import.meta.url))
+const plotPath = flags.plot ?? docsPlot
+
+/**
+ * @param {Storm} storm
+ * @param {{ outcomes: Outcome[], elapsedMs: number }} called
+ * @param {Seen} seen
+ * @returns {Figures}
+ */
+function figuresOf({ idealMs, load, outage }, { outcomes, elapsedMs }, { stats, sends }) {
+  /** @type {(key: 'received' | 'rateLimited') => number} */
+  const perCall = (key) => stats.reduce((sum, provider) => sum + provider[key], 0) / outcomes.length
+  /** @type {(some: Outcome[], percent: number) => number} */
+  const latency = (some, percent) =>
+    percentile(
+      some.map(({ ms }) => ms),
+      percent,
+    )
+  const back = outage && sends.find(({ provider, ms, status }) => provider === 0 && ms >= outage.to && status === 200)
+  return {
+    answeredPct: (100 * outcomes.filter(({ answered }) => answered).length) / outcomes.length,
+    seconds: elapsedMs / 1000,
+    p90Ms: latency(outcomes, 90),
+    p99Ms: latency(outcomes, 99),
+    sentPerCall: perCall('received'),
+    rateLimitedPct: 100 * perCall('rateLimited'),
+    ...(idealMs && { overIdeal: elapsedMs / idealMs }),
+    ...(load.urgent && {
+      urgentP99Ms: latency(
+        outcomes.filter(({ urgent }) => urgent),
+        99,
+      ),
+    }),
+    ...(stats.length > 1 && { firstServed: stats[0].served }),
+    ...(outage && { faulted: stats[0].failed }),
+    ...(back && { backAfterMs: back.ms - outage.to }),
+  }
+}
+
+/**
+ * @param {string} name
+ * @param {string} client
+ * @returns {Promise<Run>}
+ */
+async function runStorm(name, client) {
+  const providers = startProcess(new URL('providers.mjs', import.meta.url))
+  const caller = startProcess(new URL('caller.mjs', import.meta.url))
+  try {
+    await caller.call('prepare', name, scale, client, await providers.call('listen', name, scale))
+    await providers.call('begin')
+    const called = await caller.call('run', GIVE_UP_MS * Math.max(1, scale.latency))
+    /** @type {Seen} */
+    const seen = await providers.call('report')
+    return { client, figures: figuresOf(table[name], called, seen), sends: seen.sends }
+  } finally {
+    await Promise.all([caller.stop(), providers.stop()])
+  }
+}
+
+/**
+ * @param {Storm} storm
+ * @param {Figures} figures
+ */
+function meetsTargets({ max, min }, figures) {
+  console.log()
+  return [
+    ...Object.entries({ answeredPct: 100, ...(!scaled && min) }).map(([key, min]) => judge(key, figures[key], { min })),
+    ...Object.entries(scaled ? {} : max).map(([key, max]) => judge(key, figures[key], { max })),
+  ].every(Boolean)
+}
+
+const missed = []
+console.log(describeMachine() + (scaled ? `. Rates x ${scale.rate}, latencies x ${scale.latency}.` : ''))
+for (const name of choose('storm', positionals, table)) {
+  console.log(`\n## ${name}: ${table[name].about}\n`)
+  const runs = []
+  for (const client of chosenClients) runs.push(await runStorm(name, client))
+  const keys = [...new Set(runs.flatMap(({ figures }) => Object.keys(figures)))]
+  printTable([
+    ['', ...keys],
+    ...runs.map(({ client, figures }) => [client, ...keys.map((key) => format(figures[key]))]),
+  ])
+
+  const ours = runs.find(({ client }) => client === 'breakwater')
+  if (ours && !meetsTargets(table[name], ours.figures)) missed.push(name)
+  if (name === PLOTTED && plotPath) {
+    const { plot } = await import('./plot.mjs')
+    await writeFile(plotPath, plot(runs))
+    console.log(`\nDrew ${plotPath}`)
+  }
+}
+console.log(missed.length ? `\nMissed: ${missed.join(', ')}` : '\nNo target was missed.')
+process.exitCode = missed.length ? 1 : 0
