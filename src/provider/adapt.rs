@@ -4,6 +4,8 @@
 //! needed. What cannot be fitted is refused, not dropped, so that the caller never gets an answer to another question.
 
 mod messages;
+#[cfg(test)]
+mod tests;
 
 use bytes::Bytes;
 use serde_json::{Map, Value};
@@ -92,6 +94,9 @@ impl Dialect {
             return Err(Untranslatable(format!("{} gives one choice only, so n must be 1", profile.name)));
         }
         self.omit_refused(draft);
+        if !profile.is_generic() && draft.get("max_completion_tokens").is_some() {
+            draft.remove("max_tokens");
+        }
         for &names in profile.renames {
             self.rename(draft, names);
         }

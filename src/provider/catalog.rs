@@ -171,6 +171,13 @@ static NAMED: [Profile; 8] = [
     },
 ];
 
+impl Profile {
+    /// Nothing is known of it, so its requests go as they were written.
+    pub(super) fn is_generic(&self) -> bool {
+        self.name == GENERIC.name
+    }
+}
+
 pub fn by_name(name: &str) -> Option<&'static Profile> {
     NAMED.iter().find(|profile| profile.name == name)
 }

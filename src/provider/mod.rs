@@ -15,4 +15,5 @@ pub mod request;
 mod scan;
 pub mod sse;
 mod tool_ids;
+pub mod truncate;
 pub mod vectors;

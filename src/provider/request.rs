@@ -4,6 +4,8 @@
 //! full queue takes. Decisions read single fields from the index instead.
 
 mod scan;
+#[cfg(test)]
+pub(super) mod tests;
 
 use std::{fmt, ops::Range, sync::Arc};
 

@@ -7,6 +7,8 @@ mod reply;
 mod request;
 mod schema;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 pub use reply::completion;
 pub(super) use request::request;

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::reply::{Block, Message, Usage, finish_reason, unix_seconds};
+use crate::provider::scan;
 
 /// Thinking is kept until the end, to go with the tool calls. This is far more than any token cap lets a model write.
 const MAX_THINKING_BYTES: usize = 8 << 20;
@@ -63,7 +64,7 @@ impl StreamTranslator {
     pub fn translate(&mut self, data: &str, on_data: &mut impl FnMut(&str)) {
         let Ok(event) = serde_json::from_str::<Event>(data) else {
             // Some gateways add OpenAI's end marker, even to a stream that was cut.
-            if data.trim() != "[DONE]" {
+            if data.trim() != "[DONE]" && !is_of_a_new_kind(data) {
                 on_data(data);
             }
             return;
@@ -183,4 +184,11 @@ impl StreamTranslator {
         self.chunk.push_str(r#","finish_reason":null}]}"#);
         on_data(&self.chunk);
     }
+}
+
+/// Anthropic may add events at any time, and their fields may have any shape.
+fn is_of_a_new_kind(data: &str) -> bool {
+    const NEEDED: [&str; 3] = ["error", "message_", "content_block_"];
+    let kind = scan::parse(data).and_then(|event| event.get("type")?.escaped());
+    kind.is_some_and(|kind| !NEEDED.iter().any(|needed| kind.starts_with(needed)))
 }

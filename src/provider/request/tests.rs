@@ -1,0 +1,134 @@
+use rand_chacha::{
+    ChaCha8Rng,
+    rand_core::{Rng, SeedableRng},
+};
+use serde_json::{Value, json};
+
+use super::*;
+
+pub fn request(value: Value) -> Request {
+    whole(&value.to_string()).unwrap()
+}
+
+fn whole(json: &str) -> Result<Request, String> {
+    Request::assemble(json, "MARK", &[])
+}
+
+#[test]
+fn lifted_strings_return_in_order_and_the_index_follows_them() {
+    let lifted = ["a \"quote\"\\\n\u{1}😀é".repeat(2000), String::new(), "gpt".into()];
+    let skeleton = r#"{"messages":[{"content":"MARK"},{"content":"MARK","MARK":"MARKED"}],"model":"MARK","n":1}"#;
+    let request = Request::assemble(skeleton, "MARK", &lifted).unwrap();
+    let messages = json!([{ "content": lifted[0] }, { "content": "", "MARK": "MARKED" }]);
+    assert_eq!(request.json(), json!({ "messages": messages, "model": "gpt", "n": 1 }).to_string());
+    assert_eq!(request.field("messages").unwrap(), messages.to_string());
+    assert_eq!((request.model(), request.field("n"), request.field("content")), (Some("gpt"), Some("1"), None));
+    assert_eq!(request.bytes().as_ptr(), request.json().as_ptr());
+}
+
+#[test]
+fn markers_and_lifted_strings_must_pair_up() {
+    assert!(Request::assemble(r#"{"a":"MARK","b":"MARK"}"#, "MARK", &["x".into()]).is_err());
+    assert!(Request::assemble(r#"{"a":1}"#, "MARK", &["x".into()]).is_err());
+}
+
+#[test]
+fn half_an_emoji_becomes_a_replacement_character() {
+    let request = whole(r#"{"a":"\ud83d|\ude00|\ud83d\ud83d\ude00|\\ud83d","\uD83D":2,"model":"m"}"#).unwrap();
+    let parsed: Value = serde_json::from_str(request.json()).unwrap();
+    assert_eq!(parsed, json!({ "a": "\u{fffd}|\u{fffd}|\u{fffd}😀|\\ud83d", "\u{fffd}": 2, "model": "m" }));
+    assert_eq!((request.field("\u{fffd}"), request.model()), (Some("2"), Some("m")));
+}
+
+#[test]
+fn white_space_a_bom_escapes_and_repeats_read_as_in_javascript() {
+    let request = whole("\u{feff}{\r\n \"model\" : \"a\",\"stream\" : true , \"model\": \"x\\/y\"\r\n}\n").unwrap();
+    assert_eq!((request.model(), request.is_stream()), (Some("x/y"), true));
+}
+
+#[test]
+fn what_is_not_an_object_is_refused_without_being_quoted() {
+    for json in ["", "null", "[\"secret\"]", "\"secret\"", "{\"secret\":", "{\"secret", "{\"a\":1]", "{}{}", "{\"a\\"] {
+        assert_eq!(whole(json).unwrap_err(), "the request must be a JSON object", "{json}");
+    }
+}
+
+#[test]
+fn nesting_and_size_are_limited() {
+    let nested = |depth: usize| whole(&format!("{{\"a\":{}{}}}", "[".repeat(depth - 1), "]".repeat(depth - 1)));
+    assert!(serde_json::from_str::<Value>(nested(MAX_DEPTH).unwrap().json()).is_ok());
+    assert!(nested(MAX_DEPTH + 1).unwrap_err().contains("100 levels"));
+    let too_large = Request::assemble(r#"{"a":"MARK"}"#, "MARK", &["x".repeat(MAX_REQUEST_BYTES)]);
+    assert!(too_large.unwrap_err().contains("64 MiB"));
+}
+
+#[test]
+fn any_text_is_refused_or_indexed_as_a_parser_would_read_it() {
+    let pieces =
+        ["{", "}", "[", "]", ",", ":", "\"", "\\", " ", "1", "é", "\"a\":", "\"b\":", "\"MARK\"", "\\ud83d", "\"x\""];
+    let mut random = ChaCha8Rng::seed_from_u64(2);
+    let mut valid = 0;
+    for round in 0..50_000 {
+        let inside: String = (0..round % 7).map(|_| pieces[random.next_u32() as usize % pieces.len()]).collect();
+        let skeleton = format!("{{\"b\":{inside}}}");
+        let lifted = vec!["\"\n".to_owned(); skeleton.matches("MARK").count()];
+        let Ok(request) = Request::assemble(&skeleton, "MARK", &lifted) else {
+            assert!(serde_json::from_str::<Value>(&skeleton).is_err() || !lifted.is_empty(), "{skeleton}");
+            continue;
+        };
+        let Ok(parsed) = serde_json::from_str::<Value>(request.json()) else { continue };
+        valid += 1;
+        for name in ["a", "b"] {
+            assert_eq!(request.field(name).map(|raw| serde_json::from_str(raw).unwrap()), parsed.get(name).cloned());
+        }
+    }
+    assert!(valid > 1000);
+}
+
+#[test]
+fn the_token_cap_is_found_under_each_name() {
+    for (fields, cap) in [
+        (json!({ "max_tokens": 5 }), Some(5)),
+        (json!({ "max_tokens": 5, "max_completion_tokens": 7 }), Some(7)),
+        (json!({ "max_completion_tokens": null, "max_output_tokens": 1e12 }), Some(u32::MAX)),
+        (json!({ "max_tokens": -1 }), None),
+    ] {
+        assert_eq!(request(fields).max_output(), cap);
+    }
+}
+
+#[test]
+fn json_and_forced_tool_calls_demand_structure() {
+    for (fields, wants_json, demands) in [
+        (json!({ "response_format": { "type": "json_object" } }), true, true),
+        (json!({ "response_format": { "json_schema": {}, "type": "json_schema" } }), true, true),
+        (json!({ "text": { "format": { "type": "json_schema" } } }), true, true),
+        (json!({ "response_format": { "type": "text" }, "tool_choice": "auto" }), false, false),
+        (json!({ "tool_choice": "required" }), false, true),
+        (json!({ "tool_choice": { "type": "function", "function": { "name": "f" } } }), false, true),
+        (json!({ "tool_choice": { "type": "allowed_tools", "allowed_tools": { "mode": "auto" } } }), false, false),
+        (json!({ "function_call": { "name": "f" } }), false, true),
+    ] {
+        let request = request(fields);
+        assert_eq!((request.wants_json(), request.demands_structure()), (wants_json, demands), "{}", request.json());
+    }
+}
+
+#[test]
+fn a_chat_needs_a_message() {
+    for json in ["{}", r#"{"messages":"hi"}"#, r#"{"messages":[ ]}"#] {
+        assert!(whole(json).unwrap().check_chat().is_err(), "{json}");
+    }
+    assert_eq!(whole(r#"{"messages":[{}]}"#).unwrap().check_chat(), Ok(()));
+}
+
+#[test]
+fn the_quick_estimate_follows_the_script_and_ignores_base64() {
+    let tokens = |content: Value| {
+        request(json!({ "messages": [{ "content": content }], "user": "x".repeat(900) })).prompt_tokens()
+    };
+    let image = json!([{ "image_url": { "url": format!("data:image/png;base64,{}", "A".repeat(500_000)) } }]);
+    assert!((1000..1010).contains(&tokens("word".repeat(1000).into())));
+    assert!((990..1010).contains(&tokens("字".repeat(1000).into())));
+    assert!((800..820).contains(&tokens(image)));
+}
