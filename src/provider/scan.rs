@@ -256,7 +256,7 @@ pub fn unescape(escaped: &str) -> Cow<'_, str> {
     if rest.len() == escaped.len() { Cow::Borrowed(escaped) } else { Cow::Owned(text + rest) }
 }
 
-fn first_escape(text: &str) -> (Option<char>, usize) {
+pub(super) fn first_escape(text: &str) -> (Option<char>, usize) {
     let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
     if let Some(first) = unit(0) {
         let decoded = char::decode_utf16([first, unit(6).unwrap_or(0)]).next().and_then(Result::ok);

@@ -5,7 +5,7 @@
 use serde_json::{Value, json};
 
 use super::{items, object, take, unsupported};
-use crate::provider::{adapt::Untranslatable, catalog::ToolIds};
+use crate::provider::{adapt::Untranslatable, catalog::ToolIds, request::Request};
 
 const IMAGE_TYPES: [&str; 4] = ["image/jpeg", "image/png", "image/gif", "image/webp"];
 
@@ -125,7 +125,11 @@ fn inline_source(url: &str, accepted: &[&str]) -> Option<Value> {
 fn tool_use(mut call: Value) -> Result<Value, Untranslatable> {
     let mut function = take(&mut call, "function");
     let input = match take(&mut function, "arguments") {
-        Value::String(text) if !text.trim().is_empty() => serde_json::from_str(&text).unwrap_or_default(),
+        Value::String(text) if !text.trim().is_empty() => {
+            // Arguments are JSON inside a string, which the request's mending of half emojis did not reach.
+            let mended = Request::assemble(&text, "", &[]).ok();
+            mended.and_then(|arguments| serde_json::from_str(arguments.json()).ok()).unwrap_or_default()
+        }
         Value::String(_) | Value::Null => json!({}),
         parsed => parsed,
     };

@@ -2,10 +2,11 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json, value::RawValue};
 
 use super::object;
+use crate::provider::scan::{Raw, unescape};
 
 #[derive(Deserialize)]
 pub(super) struct Message<'a> {
@@ -24,7 +25,9 @@ pub(super) struct Message<'a> {
 pub(super) struct Block<'a> {
     #[serde(rename = "type")]
     pub kind: String,
+    #[serde(default, deserialize_with = "written_text")]
     pub text: Option<String>,
+    #[serde(default, deserialize_with = "written_text")]
     pub thinking: Option<String>,
     signature: Option<String>,
     data: Option<Value>,
@@ -33,6 +36,11 @@ pub(super) struct Block<'a> {
     /// Raw, so that a long number keeps every digit.
     #[serde(borrow)]
     input: Option<&'a RawValue>,
+}
+
+/// A model's text may end in half an emoji, for which serde would refuse the whole reply.
+pub(super) fn written_text<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::Error> {
+    Ok(Raw(<&RawValue>::deserialize(json)?.get()).escaped().map(|text| unescape(text).into_owned()))
 }
 
 impl Block<'_> {

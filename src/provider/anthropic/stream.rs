@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::reply::{Block, Message, Usage, finish_reason, unix_seconds};
+use super::reply::{Block, Message, Usage, finish_reason, unix_seconds, written_text};
 use crate::provider::scan;
 
 /// Thinking is kept until the end, to go with the tool calls. This is far more than any token cap lets a model write.
@@ -54,6 +54,7 @@ struct Delta<'a> {
     text: Option<&'a RawValue>,
     #[serde(borrow)]
     partial_json: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "written_text")]
     thinking: Option<String>,
     signature: Option<String>,
     stop_reason: Option<String>,

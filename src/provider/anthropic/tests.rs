@@ -280,7 +280,9 @@ fn errors_and_garbage_pass_through_and_pings_and_new_events_vanish() {
 }
 
 #[test]
-fn half_an_emoji_in_a_reply_does_not_lose_it() {
+fn half_an_emoji_loses_neither_a_reply_nor_a_request() {
     let body = completion(r#"{"content":[{"type":"text","text":"Hi \ud83d"}],"stop_reason":"max_tokens"}"#).unwrap();
-    assert!(body.contains("Hi "));
+    assert!(body.contains("Hi \u{fffd}"));
+    let body = sent(json!({ "messages": [{ "role": "assistant", "tool_calls": [call("a", r#"{"q":"\ud83d"}"#)] }] }));
+    assert_eq!(body["messages"][0]["content"][0]["input"]["q"], "\u{fffd}");
 }

@@ -4,6 +4,7 @@
 //! follows strings and brackets only, and leaves the rest of JSON's grammar unchecked.
 
 use super::{Field, Indexed, MAX_DEPTH, MAX_REQUEST_BYTES};
+use crate::provider::scan::first_escape;
 
 const PROMPT_FIELDS: [&str; 6] = ["messages", "input", "tools", "instructions", "prompt", "functions"];
 /// About what OpenAI charges for a photo. An image's base64 says nothing of its price.
@@ -128,15 +129,12 @@ impl Scan<'_> {
             if bytes[at] == b'"' {
                 return Some(at + 1);
             }
-            at += match code_unit(self.skeleton, at) {
-                Some(0xD800..0xDC00) if matches!(code_unit(self.skeleton, at + 6), Some(0xDC00..0xE000)) => 12,
-                Some(0xD800..0xE000) => {
-                    self.cut(at, at + 6);
-                    self.json.push(char::REPLACEMENT_CHARACTER);
-                    6
-                }
-                _ => 2,
-            };
+            let (character, length) = first_escape(&self.skeleton[at..]);
+            if character == Some(char::REPLACEMENT_CHARACTER) {
+                self.cut(at, at + length);
+                self.json.push(char::REPLACEMENT_CHARACTER);
+            }
+            at += length.max(2);
         }
     }
 
@@ -155,11 +153,6 @@ impl Scan<'_> {
         }
         Ok(())
     }
-}
-
-/// The value of the `\uXXXX` escape at `at`, if there is one.
-fn code_unit(text: &str, at: usize) -> Option<u16> {
-    u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok()
 }
 
 #[derive(Default)]
