@@ -49,8 +49,8 @@ fn word_price(word: &str, in_english: bool) -> u64 {
             (1, _) => TOKEN,
             _ if byte.is_ascii_uppercase() => 5,
             (2..=4, true) => 0,
-            (_, true) | (2..=3, false) => 2,
-            (_, false) => 5,
+            (5..=8, true) | (2..=3, false) => 2,
+            _ => 5,
         };
         previous = byte;
     }
