@@ -5,6 +5,7 @@ pub mod breaker;
 pub mod context;
 pub mod health;
 pub mod hedge;
+pub mod limiter;
 pub mod outage;
 pub mod retry_budget;
 pub mod rolling;

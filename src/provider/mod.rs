@@ -17,3 +17,4 @@ pub mod sse;
 mod tool_ids;
 pub mod truncate;
 pub mod vectors;
+pub mod limit_signals;

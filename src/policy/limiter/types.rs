@@ -1,0 +1,78 @@
+//! What goes into the limiter and what comes out.
+
+use std::time::{Duration, Instant};
+
+/// Limits as a user gives them or as the lane has learned them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Limits {
+    pub rpm: Option<f64>,
+    pub tpm: Option<f64>,
+    pub max_concurrent: Option<u32>,
+}
+
+/// A call's estimated tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cost {
+    pub prompt: u32,
+    /// The request's cap on its answer; 0 where it has none.
+    pub max_output: u32,
+}
+
+/// A call's tokens as the provider counted them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub input: u64,
+    pub output: u64,
+}
+
+/// What one reply says about limits. The default says nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Signals {
+    pub retry_after: Option<Duration>,
+    pub requests: Option<Quota>,
+    pub tokens: Option<Quota>,
+    pub output_tokens: Option<Quota>,
+}
+
+/// One advertised limit, as it stood when the request arrived.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Quota {
+    pub counts: Counts,
+    /// Above zero.
+    pub limit: f64,
+    pub remaining: f64,
+    /// Until all of the limit is back.
+    pub reset: Option<Duration>,
+    /// The limit is for a day, not a minute.
+    pub daily: bool,
+}
+
+/// What a provider charges a call against a quota.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counts {
+    Requests,
+    /// The prompt or the cap on the answer, whichever is larger.
+    ReservedTokens,
+    /// The prompt and the answer.
+    UsedTokens,
+    InputTokens,
+    OutputTokens,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// Only the cold ramp holds the call.
+    Ramp,
+    /// A rate, token or concurrency limit.
+    Limit,
+    /// The pause after a 429.
+    Pause,
+}
+
+/// Why a call may not go yet, and when to ask again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hold {
+    /// Always in the future. `None`: when an attempt ends.
+    pub until: Option<Instant>,
+    pub reason: Reason,
+}
