@@ -216,3 +216,6 @@ fn number(text: &str) -> Option<f64> {
 fn seconds(seconds: f64) -> Option<Duration> {
     (seconds >= 0.0).then(|| Duration::from_secs_f64(seconds.min(LONGEST_WAIT.as_secs_f64())))
 }
+
+#[cfg(test)]
+mod tests;

@@ -29,9 +29,9 @@ impl Ceilings {
     pub fn set(&mut self, now: Seconds, limits: Limits) {
         let usable = |limit: Option<f64>| limit.filter(|limit| limit.is_finite() && *limit > 0.0);
         let (rpm, tpm) = (usable(limits.rpm), usable(limits.tpm));
-        // What is still owed is paid off at the new rate.
+        // What is still owed is paid off at the new rate, within a minute or the time of one call.
         let rescale = |paid_at: Seconds, old: Option<f64>, new: Option<f64>| match old.zip(new) {
-            Some((old, new)) if paid_at > now => now + (paid_at - now) * old / new,
+            Some((old, new)) if paid_at > now => now + ((paid_at - now) * old / new).min(MINUTE / new.min(1.0)),
             Some(_) => paid_at,
             None => 0.0,
         };

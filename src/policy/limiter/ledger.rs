@@ -1,6 +1,7 @@
 //! The books of this process's attempts. Replies come back late and out of order, so each is judged by how things
 //! stood when its attempt was sent, which its ticket records.
 
+use super::pace::Mark;
 use super::{Cost, Counts, Seconds, Usage};
 
 /// A refusal is awaited for this many of its usual round trips; after that the attempt counts as taken.
@@ -125,7 +126,7 @@ impl Ledger {
         let took = (now - ticket.sent_at).min(ROUND.1);
         self.refusal_time = Some(self.refusal_time.map_or(took, |usual| usual + (took - usual) / 4.0));
         self.refusals += 1;
-        self.burst = (self.burst - 1.0).max(0.0);
+        self.burst = (self.burst - (ticket.sent_at - self.last_sent_at).exp()).max(0.0);
         self.end(ticket);
     }
 
@@ -151,15 +152,20 @@ impl Ledger {
         self.refusal_time.map_or(ROUND.1, |took| (took * ROUND_TRIPS).clamp(ROUND.0, ROUND.1))
     }
 
-    /// How many attempts the provider took before the one that it has just refused.
-    pub fn taken_before(&self, refused: &Ticket) -> f64 {
-        (refused.number + 1) as f64 - self.refusals as f64
+    /// How things stood when the attempt that has just been refused was sent.
+    pub fn mark_before(&self, refused: &Ticket) -> Mark {
+        Mark { at: refused.sent_at, taken: (refused.number + 1) as f64 - self.refusals as f64 }
+    }
+
+    /// How things stand now, counting attempts in flight as taken.
+    pub fn mark(&self) -> Mark {
+        Mark { at: self.last_sent_at, taken: self.sent as f64 - self.refusals as f64 }
     }
 
     /// How many attempts the provider was working on when it refused this one.
     pub fn working_beside(&self, refused: &Ticket) -> u32 {
         let refused_since = (self.refusals as u32).wrapping_sub(refused.refusals_before);
-        (refused.beside + 1).saturating_sub(refused_since)
+        (refused.beside + 1).saturating_sub(refused_since).max(self.in_flight)
     }
 
     pub fn is_taking_calls(&self, now: Seconds) -> bool {

@@ -9,6 +9,8 @@ use super::Seconds;
 const JITTER: (f64, Seconds) = (0.05, 1.0);
 /// Each call sent after a pause adds this many to a round trip's calls, which about triples them each round trip.
 const WIDENING: f64 = 1.3;
+/// Once the trial has passed, calls go at no less than this share of a known rate.
+const HEAD_START: f64 = 0.3;
 /// Spacing finer than this is no longer worth keeping.
 const FINEST_GAP: Seconds = 1e-4;
 /// How much lateness of a timer the next calls may make up.
@@ -45,10 +47,6 @@ impl Pause {
             self.until = now + length;
             self.undrawn = (length * JITTER.0).min(JITTER.1);
         }
-        self.resume_gently();
-    }
-
-    pub fn resume_gently(&mut self) {
         self.resumed = Some(0);
     }
 
@@ -62,13 +60,14 @@ impl Pause {
         self.next_at
     }
 
-    pub fn send(&mut self, now: Seconds, round: Seconds, rng: &mut impl Rng) {
+    pub fn send(&mut self, now: Seconds, round: Seconds, known_rate: Option<f64>, rng: &mut impl Rng) {
         let Some(resumed) = self.resumed else { return };
         let gap = round / (1.0 + WIDENING * f64::from(resumed));
         self.next_at = match resumed {
             0 => now + gap,
             _ => self.next_at.max(now - LATENESS) + gap * (0.5 + rng.random::<f64>()),
         };
-        self.resumed = (gap > FINEST_GAP).then_some(resumed + 1);
+        let head_start = known_rate.map_or(0.0, |rate| rate * HEAD_START * round / WIDENING) as u32;
+        self.resumed = (gap > FINEST_GAP).then(|| resumed.saturating_add(1).max(head_start));
     }
 }

@@ -10,8 +10,8 @@ const OPENING_WAIT: Seconds = 0.1;
 /// Calls a second for the first `STEADY_CALLS`. Steady, since growth overshoots where refusals are slow.
 const STEADY_RATE: f64 = 800.0;
 const STEADY_CALLS: f64 = 400.0;
-/// Each further call adds this many calls a second: the rate doubles every 0.14 s.
-const GROWTH: f64 = 5.0;
+/// Each further call adds this many calls a second: the rate doubles every 0.17 s.
+const GROWTH: f64 = 4.0;
 /// How long a call keeps the lane warm.
 const MEMORY: Seconds = 60.0;
 

@@ -1,59 +1,144 @@
 //! A cap on attempts in flight. A bare 429 does not say whether the rate or the concurrency was too high, and no rate
 //! fits a concurrency limit for long, since answers vary in length.
 //!
-//! So every cut takes the number in flight as a cap, and probes above it then confirm or drop it.
+//! So a cut takes the number in flight as a cap, and probes above it then confirm or drop it.
 
-use super::Seconds;
+use super::{FORGET, Seconds, Ticket};
 
-/// The cap is dropped once this many probes pass, each one higher than the last.
-const PROBES: u32 = 2;
-/// Probes refused in a row before the cap is reported as a limit.
-const CONFIRMATIONS: u32 = 3;
-const LONGEST_WAIT: Seconds = 60.0;
+/// The cap is dropped once this many probes have passed; a likely cap takes more, and is raised by each.
+const DISPROOF: (f64, f64) = (2.0, 4.0);
+/// A refused probe takes back this much of a pass.
+const REFUSAL_WEIGHT: f64 = 0.5;
+/// Refusals within a tenth under the cap lower it, this many times. More of them mean that it is not the cause.
+const LOWERINGS: u32 = 6;
+/// Refused probes before the cap is reported as a limit.
+const CONFIRMATIONS: u32 = 4;
+/// Each refused probe multiplies the wait for the next by this, but it is never longer than the cap has stood.
+const BACKOFF: f64 = 3.0;
+/// Dropped caps in a row double the cuts that go without one, this many times at most.
+const MOST_DOUBLINGS: u32 = 4;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Slots {
+    cap: Option<Cap>,
+    dropped_in_a_row: u32,
+    cuts_to_skip: u32,
+}
 
 #[derive(Clone, Copy, Debug)]
-pub struct Slots {
-    cap: u32,
-    /// Probes sent above the cap since one was last refused.
-    probes: u32,
+struct Cap {
+    /// The fewest beside which an attempt was refused.
+    base: u32,
+    lowerings_left: u32,
+    /// What probes have raised it to.
+    most: u32,
+    /// How far the probe that is out goes above the base, less the attempts that have ended since it left: an answer
+    /// on its way back has already freed its slot. Only a probe that keeps a margin proves anything by passing.
+    margin: u32,
+    passes: f64,
     refused_probes: u32,
+    set_at: Seconds,
+    refused_at: Seconds,
     next_probe_at: Seconds,
     wait: Seconds,
 }
 
 impl Slots {
-    /// `None` if the provider refused with nothing in flight.
-    pub fn new(now: Seconds, cap: u32, round: Seconds) -> Option<Self> {
-        (cap > 0).then_some(Self { cap, probes: 0, refused_probes: 0, next_probe_at: now + round, wait: round })
+    pub fn cut(&mut self, now: Seconds, in_flight: u32, round: Seconds) {
+        self.cap = (in_flight > 0 && self.cuts_to_skip == 0).then_some(Cap {
+            lowerings_left: LOWERINGS,
+            base: in_flight,
+            most: in_flight,
+            margin: 0,
+            passes: 0.0,
+            refused_probes: 0,
+            set_at: now,
+            refused_at: now,
+            next_probe_at: now + round,
+            wait: round,
+        });
+        self.cuts_to_skip = self.cuts_to_skip.saturating_sub(1);
+    }
+
+    /// A later refusal of the cut's burst shows better how many the provider held.
+    pub fn correct(&mut self, in_flight: u32) {
+        let corrected = |cap| Cap { base: in_flight, most: in_flight, ..cap };
+        self.cap = self.cap.filter(|_| in_flight > 0).map(corrected);
+    }
+
+    pub fn drop_cap(&mut self) {
+        self.cap = None;
+    }
+
+    /// Returns whether it dropped the cap.
+    pub fn drop_if_disproved(&mut self, now: Seconds) -> bool {
+        let is_likely = self.is_likely();
+        if let Some(cap) = self.cap.as_mut().filter(|cap| cap.margin > 0 && now >= cap.next_probe_at) {
+            cap.base += if is_likely { cap.margin } else { 0 };
+            (cap.margin, cap.passes) = (0, cap.passes + 1.0);
+        }
+        let is_dropped =
+            self.cap.take_if(|cap| cap.passes >= if is_likely { DISPROOF.1 } else { DISPROOF.0 }).is_some();
+        if is_dropped {
+            self.cuts_to_skip = (1 << self.dropped_in_a_row) - 1;
+            self.dropped_in_a_row = (self.dropped_in_a_row + 1).min(MOST_DOUBLINGS);
+        }
+        is_dropped
+    }
+
+    /// Whether probes have borne the cap out so far that it is a likelier cause than a rate that also holds calls.
+    pub fn is_likely(&self) -> bool {
+        self.cap.is_some_and(|cap| cap.refused_probes >= CONFIRMATIONS / 2)
     }
 
     pub fn confirmed(&self) -> Option<u32> {
-        (self.refused_probes >= CONFIRMATIONS).then_some(self.cap)
-    }
-
-    pub fn is_disproved(&self, now: Seconds) -> bool {
-        self.probes >= PROBES && now >= self.next_probe_at
+        self.cap.filter(|cap| cap.refused_probes >= CONFIRMATIONS).map(|cap| cap.base)
     }
 
     pub fn ready_at(&self, in_flight: u32) -> Seconds {
-        if in_flight < self.cap + self.probes { 0.0 } else { self.next_probe_at }
+        self.cap.filter(|cap| in_flight >= cap.most).map_or(0.0, |cap| cap.next_probe_at)
     }
 
+    /// While the cap is in doubt, each probe goes twice as far above the base.
     pub fn send(&mut self, now: Seconds, beside: u32, round: Seconds) {
-        if beside >= self.cap + self.probes {
-            self.probes += 1;
-            self.next_probe_at = now + round;
+        if let Some(cap) = self.cap.as_mut().filter(|cap| beside >= cap.most) {
+            cap.most += if cap.refused_probes < 2 { (cap.most - cap.base).max(1) } else { 1 + cap.base / 64 };
+            cap.margin = cap.most - cap.base;
+            cap.next_probe_at = now + round;
         }
     }
 
-    /// Whether the cap accounts for the refusal of an attempt sent beside so many. If so, the next probe waits longer.
-    pub fn absorbs(&mut self, now: Seconds, beside: u32, retry_after: Seconds) -> bool {
-        if beside >= self.cap && self.probes > 0 {
-            self.wait = (self.wait.max(retry_after) * 2.0).min(LONGEST_WAIT);
-            self.next_probe_at = now + self.wait;
-            self.refused_probes += 1;
-            self.probes = 0;
+    pub fn finish(&mut self) {
+        if let Some(cap) = &mut self.cap {
+            cap.margin = cap.margin.saturating_sub(1);
         }
-        beside >= self.cap
+    }
+
+    /// Whether an attempt sent beside so many was a probe.
+    pub fn is_probe(&self, beside: u32) -> bool {
+        self.cap.is_some_and(|cap| beside >= cap.base)
+    }
+
+    /// Whether the cap accounts for a refusal. If so, the next probe waits longer.
+    pub fn absorbs(&mut self, now: Seconds, refused: &Ticket, retry_after: Seconds) -> bool {
+        let is_near = |cap: &&mut Cap| {
+            let may_lower = cap.refused_probes > 0 && cap.lowerings_left > 0;
+            refused.beside >= cap.base - if may_lower { cap.base / 10 } else { 0 }
+        };
+        let Some(cap) = self.cap.as_mut().filter(is_near) else { return false };
+        if refused.sent_at >= cap.refused_at {
+            cap.wait = (cap.wait * BACKOFF).min(now - cap.set_at).max(retry_after * BACKOFF).min(FORGET);
+            cap.passes = (cap.passes - REFUSAL_WEIGHT).max(0.0);
+            (cap.refused_probes, cap.refused_at) = (cap.refused_probes + 1, now);
+        }
+        if refused.beside < cap.base {
+            (cap.base, cap.lowerings_left) = (refused.beside, cap.lowerings_left - 1);
+        }
+        (cap.most, cap.margin) = (cap.base, 0);
+        cap.next_probe_at = now + cap.wait;
+        if cap.refused_probes >= CONFIRMATIONS {
+            self.dropped_in_a_row = 0;
+        }
+        true
     }
 }

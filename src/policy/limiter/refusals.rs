@@ -1,0 +1,44 @@
+//! Which 429s mean something. One burst of them must cut the rate once, and a stray one not at all.
+
+use super::Seconds;
+
+/// A refusal counts towards a crowd for about this many sends, and a stray towards noise for this many.
+const CROWD_SENDS: f64 = 10.0;
+const NOISE_SENDS: f64 = 500.0;
+/// One other refusal within ten sends makes a crowd. Among strays that is chance, and it takes two close ones.
+const CROWD: f64 = 0.36;
+const CROWD_IN_NOISE: f64 = 1.7;
+const NOISE: f64 = 2.5;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Refusals {
+    /// When the latest burst began.
+    pub began_at: Seconds,
+    /// The first attempt sent after the lane last reacted. Refusals of earlier ones are old news.
+    pub first_fresh: u64,
+    /// The first attempt sent after the last cut.
+    pub after_cut: u64,
+    latest: u64,
+    crowd: f64,
+    noise: f64,
+}
+
+impl Refusals {
+    /// Counts the refusal of the attempt with this number, and says whether it stands alone.
+    pub fn count(&mut self, number: u64) -> bool {
+        let sends = number.saturating_sub(self.latest) as f64;
+        self.latest = self.latest.max(number);
+        self.noise *= (-sends / NOISE_SENDS).exp();
+        let others = self.crowd * (-sends / CROWD_SENDS).exp();
+        self.crowd = (others + 1.0).min(CROWD_SENDS / 2.0);
+        others < if self.is_noisy() { CROWD_IN_NOISE } else { CROWD }
+    }
+
+    pub fn count_stray(&mut self) {
+        self.noise += 1.0;
+    }
+
+    pub fn is_noisy(&self) -> bool {
+        self.noise > NOISE
+    }
+}
