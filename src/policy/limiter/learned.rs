@@ -107,7 +107,8 @@ impl Learned {
         let was_probe = self.slots.is_probe(ticket.beside);
         let is_blamed = (self.slots.is_likely() || !was_paced)
             && self.slots.absorbs(now, ticket, refusal.retry_after.unwrap_or(0.0));
-        if is_blamed && !was_probe {
+        // A refused probe or two are expected. Anything more may be a window that has shut.
+        if is_blamed && (!was_probe || self.refusals.is_dense()) {
             self.pause.start(now, ledger.round());
             self.refusals.first_fresh = ledger.sent;
         }

@@ -38,6 +38,11 @@ impl Refusals {
         self.noise += 1.0;
     }
 
+    /// Whether about the last five sends were all refused.
+    pub fn is_dense(&self) -> bool {
+        self.crowd > 4.0
+    }
+
     pub fn is_noisy(&self) -> bool {
         self.noise > NOISE
     }
