@@ -34,6 +34,14 @@ impl HedgeDelay {
         }
     }
 
+    /// An attempt that lost to its hedge counts as the 95th percentile. Left out, such attempts would shrink the
+    /// delay without end; at their full time, a provider that hangs would stretch it.
+    pub fn record_outrun(&mut self) {
+        if let Some(delay) = self.delay {
+            self.record(delay.div_f64(MARGIN));
+        }
+    }
+
     pub fn get(&self) -> Option<Duration> {
         self.delay
     }

@@ -17,7 +17,7 @@ pub const MAX_DEPTH: usize = 100;
 pub const MAX_REQUEST_BYTES: usize = 64 << 20;
 
 /// The names under which a request caps its answer, the one that wins first.
-pub(super) const TOKEN_CAPS: [&str; 3] = ["max_completion_tokens", "max_tokens", "max_output_tokens"];
+pub const TOKEN_CAPS: [&str; 3] = ["max_completion_tokens", "max_tokens", "max_output_tokens"];
 
 /// Cheap to clone: the clones share one copy of the text.
 #[derive(Clone)]

@@ -1,0 +1,104 @@
+'use strict'
+// One call while the engine runs it: receives its messages, and settles once.
+const { AsyncResource } = require('node:async_hooks')
+const { apiError } = require('./errors')
+const { warn } = require('./listeners')
+const { Kind } = require('./port')
+const { isSignal, unwatch, watch } = require('./signals')
+const { Channel } = require('./stream')
+
+/**
+ * @import { Session } from './session'
+ * @import { Answer, Failed, Go, Message, StreamOpened } from './native'
+ * @typedef {Answer | Failed | StreamOpened | Go} Outcome
+ */
+
+const ignore = () => {}
+
+class Call {
+  /** @type {Channel | undefined} */
+  channel
+  /** @type {Float64Array | undefined} */
+  vectors
+  /** Messages arrive in no context of their own, so the caller's is kept. */
+  context = new AsyncResource('LlmBreakwaterCall')
+  /** @type {(outcome: Outcome) => void} */
+  #resolve = ignore
+  /** @type {(reason: unknown) => void} */
+  #reject = ignore
+
+  /** @param {Session} session @param {import('../index.js').CallOptions} [options] */
+  constructor(session, options) {
+    this.session = session
+    this.id = session.port.nextId()
+    this.signal = isSignal(options?.signal) ? options.signal : undefined
+    this.tag = options?.tag
+  }
+
+  /** Call it once the engine has been given `id`. @returns {Promise<Outcome>} */
+  outcome() {
+    const { port } = this.session
+    port.receivers.set(this.id, this)
+    port.hold()
+    port.flushSoon()
+    this.session.pending++
+    watch(this.signal, this)
+    return new Promise((resolve, reject) => {
+      this.#resolve = resolve
+      this.#reject = reject
+    })
+  }
+
+  /** @param {Message} message @param {any} attachment */
+  receive(message, attachment) {
+    if (message[0] === Kind.event) return this.context.runInAsyncScope(() => this.session.receive(message, this.tag))
+    if (message[0] === Kind.score) return void this.context.runInAsyncScope(() => this.#score(message[2]))
+    if (message[0] === Kind.chunks) return this.channel?.push(attachment, message[2])
+    if (message[0] === Kind.streamOpened) {
+      // From here on, only a reader that waits keeps the process alive.
+      this.channel = new Channel(message[2], this)
+      this.session.port.release()
+      return this.#resolve(message)
+    }
+    this.#end()
+    if (message[0] === Kind.streamEnded) return this.channel?.complete(message[2], attachment)
+    if (message[0] === Kind.failed && this.channel) return this.channel.fail(message[3], message[2].latency)
+    this.vectors = attachment
+    this.#resolve(message)
+  }
+
+  /** Leaves the queue or closes the connection. @param {unknown} reason */
+  abort(reason) {
+    if (this.session.port.receivers.get(this.id) !== this) return
+    this.session.port.link.cancel(this.id)
+    this.#end()
+    if (this.channel) this.channel.close(reason)
+    else this.#reject(reason)
+  }
+
+  shutDown() {
+    const error = apiError('ESHUTDOWN', 'The client was shut down before the call ended', { tag: this.tag })
+    this.context.runInAsyncScope(() => this.session.report(error, 0))
+    this.abort(error)
+  }
+
+  #end() {
+    this.session.port.receivers.delete(this.id)
+    if (!this.channel) this.session.port.release()
+    unwatch(this.signal, this)
+    this.session.callEnded()
+  }
+
+  /** @param {import('../chat.js').ChatCompletion} completion */
+  async #score(completion) {
+    let score = NaN
+    try {
+      score = Number(await this.session.quality?.(completion.choices[0]?.message?.content ?? '', completion))
+    } catch (error) {
+      warn('The quality function', error)
+    }
+    this.session.port.link.reply(this.id, score)
+  }
+}
+
+module.exports = { Call }

@@ -1,0 +1,84 @@
+'use strict'
+const { EventEmitter } = require('node:events')
+const { Batch } = require('./batch')
+const { Call } = require('./call')
+const { checked } = require('./errors')
+const { monitorOf } = require('./monitor')
+const { Form, perform } = require('./perform')
+const { Session } = require('./session')
+
+/** @import { BatchOptions, CallOptions, ClientOptions, ProviderStatus, Status } from '../index.js' */
+
+class ProtectedClient extends EventEmitter {
+  #session
+  /** @type {import('./monitor').RateLimitMonitor | undefined} */
+  #monitor
+
+  /** @param {ClientOptions} [options] */
+  constructor(options) {
+    super()
+    if (typeof options === 'string') throw new TypeError('Give options, not a key: new ProtectedClient({ baseURL, apiKey })')
+    this.#session = new Session(this, options)
+  }
+
+  /** @param {any} request @param {any} [second] @param {CallOptions} [third] */
+  chatCompletion(request, second, third) {
+    if (!Array.isArray(request)) return perform(this.#session, Form.chat, request, second)
+    return perform(this.#session, Form.text, { model: second ?? undefined, messages: request }, third)
+  }
+
+  /** @param {import('../chat.js').EmbeddingRequest} request @param {CallOptions} [options] */
+  embeddings(request, options) {
+    return perform(this.#session, Form.embeddings, request, options)
+  }
+
+  /** @param {unknown} items @param {BatchOptions<any>} [options] */
+  batch(items, options) {
+    return new Batch(this.#session, items, options).results()
+  }
+
+  get monitor() {
+    return (this.#monitor ??= monitorOf(this.#session.native))
+  }
+
+  /** @returns {Status} */
+  getStatus() {
+    return JSON.parse(this.#session.native.status())
+  }
+
+  async checkHealth() {
+    const call = new Call(this.#session)
+    this.#session.native.checkHealth(call.id)
+    await call.outcome()
+    return this.getStatus().providers
+  }
+
+  /** @returns {ProviderStatus | undefined} */
+  getBestProvider() {
+    return JSON.parse(this.#session.native.bestProvider()) ?? undefined
+  }
+
+  /** @param {string} [provider] */
+  openCircuit(provider) {
+    this.#setCircuit(provider, true)
+  }
+
+  /** @param {string} [provider] */
+  closeCircuit(provider) {
+    this.#setCircuit(provider, false)
+  }
+
+  /** @param {{ timeout?: number }} [options] */
+  async shutdown({ timeout = 30_000 } = {}) {
+    if (typeof timeout !== 'number' || !(timeout >= 0)) throw new TypeError('timeout must be milliseconds, 0 or more')
+    await this.#session.shutDown(timeout)
+  }
+
+  /** @param {string | undefined} provider @param {boolean} open */
+  #setCircuit(provider, open) {
+    checked(() => this.#session.native.setCircuit(provider, open))
+    this.#session.port.drain()
+  }
+}
+
+module.exports = { ProtectedClient }

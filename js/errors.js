@@ -1,0 +1,74 @@
+'use strict'
+
+/**
+ * @import { Failure } from './native'
+ * @typedef {import('../index.js').ApiError['code']} Code
+ */
+
+class ApiError extends Error {
+  /** @param {string} message @param {number} [statusCode] */
+  constructor(message, statusCode) {
+    super(message)
+    /** @type {Code} */
+    this.code = codeOf(statusCode)
+    if (statusCode !== undefined) this.statusCode = this.status = statusCode
+    this.attempts = 0
+    this.timestamp = new Date().toISOString()
+  }
+}
+
+class RetryExhaustedError extends ApiError {}
+
+for (const { name, prototype } of [ApiError, RetryExhaustedError]) hide(prototype, 'name', name)
+
+/** @param {number} [status] @returns {Code} */
+function codeOf(status = 500) {
+  /** @type {Record<number, Code>} */
+  const known = { 401: 'EAUTH', 402: 'EQUOTA', 403: 'EAUTH', 408: 'EUPSTREAM', 429: 'ERATELIMIT' }
+  return known[status] ?? (status >= 400 && status < 500 ? 'EBADREQUEST' : 'EUPSTREAM')
+}
+
+/**
+ * Sets a property that `JSON.stringify` and loggers pass over.
+ * @template {object} T
+ * @param {T} target @param {string} name @param {unknown} value
+ */
+function hide(target, name, value) {
+  return Object.defineProperty(target, name, { value, enumerable: false, writable: true, configurable: true })
+}
+
+/**
+ * @param {Code} code @param {string} message @param {{ cause?: unknown, tag?: string }} [more]
+ * @returns {ApiError}
+ */
+function apiError(code, message, { cause, tag } = {}) {
+  const error = Object.assign(new ApiError(message), { code }, tag !== undefined && { tag })
+  return cause === undefined ? error : hide(error, 'cause', cause)
+}
+
+/** @param {Failure} failure @param {string} [tag] @returns {ApiError} */
+function errorFrom(failure, tag) {
+  const error = new (failure.exhausted ? RetryExhaustedError : ApiError)(failure.message, failure.status ?? undefined)
+  const { code, attempts, provider, retryAfter, requestId } = failure
+  const errors = failure.errors.length > 0 ? failure.errors.map((each) => errorFrom(each, tag)) : undefined
+  const known = Object.entries({ code, attempts, provider, retryAfter, requestId, errors, tag })
+  Object.assign(error, Object.fromEntries(known.filter(([, value]) => value !== null && value !== undefined)))
+  return failure.error === null ? error : hide(error, 'error', failure.error)
+}
+
+/**
+ * Runs native code, which reports a wrong argument as a plain Error.
+ * @template T
+ * @param {() => T} run
+ * @returns {T}
+ */
+function checked(run) {
+  try {
+    return run()
+  } catch (error) {
+    const { code, message } = /** @type {Error & { code?: string }} */ (error)
+    throw code === 'InvalidArg' || code?.endsWith('Expected') ? new TypeError(message) : error
+  }
+}
+
+module.exports = { ApiError, RetryExhaustedError, apiError, checked, errorFrom, hide }

@@ -1,0 +1,47 @@
+'use strict'
+const native = require('./binding')
+const { checked } = require('./errors')
+
+class RateLimitMonitor {
+  #native
+
+  /** @param {unknown} [shared] A client's own counts. */
+  constructor(shared) {
+    this.#native = shared instanceof native.Monitor ? shared : new native.Monitor()
+  }
+
+  /** @param {number} duration @param {boolean} success @param {number} [statusCode] */
+  recordRequest(duration, success, statusCode) {
+    checked(() => this.#native.recordRequest(duration, success, statusCode))
+  }
+
+  recordCircuitBreakerOpen() {
+    this.#native.recordCircuitOpen()
+  }
+
+  /** @param {number} percentile */
+  calculatePercentile(percentile) {
+    return checked(() => this.#native.percentile(percentile))
+  }
+
+  /** @returns {import('../index.js').Report} */
+  getReport() {
+    return reportFrom(JSON.parse(this.#native.report()))
+  }
+
+  shouldAlert() {
+    return this.#native.shouldAlert()
+  }
+}
+
+/** @param {any} report */
+function reportFrom(report) {
+  return { ...report, lastRateLimitTime: report.lastRateLimitTime && new Date(report.lastRateLimitTime) }
+}
+
+/** @param {import('./native').Client} client */
+function monitorOf(client) {
+  return new RateLimitMonitor(client.monitor())
+}
+
+module.exports = { RateLimitMonitor, monitorOf }

@@ -1,0 +1,124 @@
+'use strict'
+// A call from its arguments to its result. Errors are built after an await, so that their stack shows the caller.
+const { Call } = require('./call')
+const { apiError, errorFrom, hide } = require('./errors')
+const { emitSafely } = require('./listeners')
+const { Kind } = require('./port')
+const { callOptionsJson, requestJson } = require('./serialize')
+const { ChatStream, streamOf } = require('./stream')
+
+/**
+ * @import { Session } from './session'
+ * @import { ApiError } from './errors'
+ * @import { CallOptions, Meta } from '../index.js'
+ * @typedef {{ native: import('./native').Batch, calls: Set<Call>, stop(error: ApiError): void }} BatchLink
+ */
+
+/** As src/node/client.rs numbers them. */
+const Form = { chat: 0, text: 1, embeddings: 2 }
+
+/**
+ * @param {Session} session @param {number} form @param {any} request @param {CallOptions} [options]
+ * @param {BatchLink} [batch]
+ * @returns {Promise<any>}
+ */
+async function perform(session, form, request, options, batch) {
+  const call = new Call(session, options)
+  const isStream = request?.stream === true
+  start(call, form, request, options, batch)
+  batch?.calls.add(call)
+  const outcome = await call.outcome()
+  batch?.calls.delete(call)
+  if (outcome[0] === Kind.go) return
+  const meta = outcome[2]
+  if (call.tag !== undefined) meta.tag = call.tag
+  if (outcome[0] === Kind.streamOpened) return new ChatStream(/** @type {import('./stream').Channel} */ (call.channel))
+
+  if (outcome[0] === Kind.answer) {
+    const answer = withMeta(outcome[4], meta, call.vectors)
+    emitSafely(session.emitter, 'success', answer, meta.latency)
+    return isStream ? streamOf(answer, meta) : answer
+  }
+  const error = errorFrom(outcome[3], call.tag)
+  if (outcome[3].stopsBatch) batch?.stop(error)
+  session.report(error, meta.latency)
+  if (meta.source === 'provider') throw error
+  const standIn = meta.source === 'cache' ? withMeta(outcome[4], meta) : await askFallback(session, error, request)
+  emitSafely(session.emitter, 'fallback', standIn, error)
+  if (form === Form.text) return typeof standIn === 'string' ? standIn : standIn.content
+  const answer = meta.source === 'cache' ? standIn : withMeta(completionOf(standIn, request.model), meta)
+  return isStream ? streamOf(answer, meta) : answer
+}
+
+/**
+ * @param {Call} call @param {number} form @param {unknown} request @param {CallOptions} [options]
+ * @param {BatchLink} [batch]
+ */
+function start({ session, id, signal, tag }, form, request, options, batch) {
+  if (signal?.aborted) throw signal.reason
+  if (session.isShutDown) throw refuse(session, apiError('ESHUTDOWN', 'The client has been shut down', { tag }))
+  /** @type {string[]} */
+  const lifted = []
+  let skeleton, json
+  try {
+    skeleton = requestJson(request, session.port.marker, lifted)
+    json = callOptionsJson(options)
+  } catch (cause) {
+    const message = 'The request cannot be written as JSON: it is circular, nested too deeply, or holds a bigint'
+    throw refuse(session, apiError('EINVALID', message, { cause, tag }))
+  }
+  if (batch) batch.native.start(id, skeleton, lifted)
+  else if (lifted.length > 0 || json) session.native.start(id, form, skeleton, lifted, json)
+  else session.native.start(id, form, skeleton)
+}
+
+/** @param {Session} session @param {ApiError} error */
+function refuse(session, error) {
+  session.report(error, 0)
+  return error
+}
+
+/**
+ * @param {any} answer @param {Meta} meta
+ * @param {Float64Array} [vectors] The embeddings' numbers; each `embedding` then holds only its length.
+ */
+function withMeta(answer, meta, vectors) {
+  if (typeof answer === 'string') return answer
+  if (vectors) fillVectors(answer.data, vectors)
+  return hide(answer, 'meta', meta)
+}
+
+/** @param {{ embedding: any }[]} items @param {Float64Array} numbers */
+function fillVectors(items, numbers) {
+  let next = 0
+  for (const item of items) {
+    // oxlint-disable-next-line unicorn/no-new-array -- several times faster than Array.from
+    const vector = new Array(item.embedding)
+    for (let index = 0; index < vector.length; index++) vector[index] = numbers[next++]
+    item.embedding = vector
+  }
+}
+
+/**
+ * A fallback that fails leaves the call with the error that led to it.
+ * @param {Session} session @param {ApiError} error @param {any} request
+ */
+async function askFallback({ fallback }, error, request) {
+  try {
+    const result = typeof fallback === 'function' ? await fallback(error, request) : fallback
+    if (typeof result === 'string' || typeof result?.content === 'string') return result
+    throw new TypeError('A fallback must return a string or { content }')
+  } catch (cause) {
+    throw cause === error ? error : hide(error, 'cause', cause)
+  }
+}
+
+/** @param {string | { content: string }} result @param {string} [model] */
+function completionOf(result, model = 'fallback') {
+  const { content, ...more } = typeof result === 'string' ? { content: result } : result
+  const message = { role: 'assistant', content, refusal: null }
+  const choices = [{ index: 0, message, logprobs: null, finish_reason: 'stop' }]
+  return { id: 'fallback', object: 'chat.completion', created: Math.floor(Date.now() / 1000), model, ...more, choices }
+}
+
+module.exports = { Form, perform }

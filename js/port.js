@@ -1,0 +1,104 @@
+'use strict'
+// This thread's link to the engine: hands each message to whoever waits for it.
+const { setInterval } = require('node:timers')
+const native = require('./binding')
+
+/**
+ * @import { Event, Message } from './native'
+ * @typedef {{ receive(message: Message, attachment: any): void }} Receiver
+ */
+
+const Kind = /** @type {const} */ ({
+  answer: 0,
+  failed: 1,
+  event: 2,
+  score: 3,
+  streamOpened: 4,
+  chunks: 5,
+  streamEnded: 6,
+  go: 7,
+})
+/** Ids stay small integers, which V8 does not allocate. */
+const LAST_ID = 2 ** 30 - 1
+
+class Port {
+  link = new native.Port(() => this.drain())
+  marker = this.link.marker()
+  /** @type {Map<number, Receiver>} */
+  receivers = new Map()
+  /** For the events that no pending call caused. @type {Map<number, WeakRef<Receiver>>} */
+  #clients = new Map()
+  #collected = new FinalizationRegistry((/** @type {number} */ id) => this.#clients.delete(id))
+  /** Nothing native holds the event loop, so this does while anyone waits. */
+  #anchor = setInterval(() => {}, LAST_ID).unref()
+  #holds = 0
+  #lastId = 0
+  #isDraining = false
+  #willFlush = false
+
+  /** @returns {number} */
+  nextId() {
+    do this.#lastId = (this.#lastId % LAST_ID) + 1
+    while (this.receivers.has(this.#lastId) || this.#clients.has(this.#lastId))
+    return this.#lastId
+  }
+
+  /** @param {number} id @param {Receiver} client */
+  addClient(id, client) {
+    this.#clients.set(id, new WeakRef(client))
+    this.#collected.register(client, id)
+  }
+
+  hold() {
+    if (this.#holds++ === 0) this.#anchor.ref()
+  }
+
+  release() {
+    if (--this.#holds === 0) this.#anchor.unref()
+  }
+
+  /** The calls of one turn of the event loop wake the engine once. */
+  flushSoon() {
+    if (this.#willFlush) return
+    this.#willFlush = true
+    void Promise.resolve().then(this.#flush)
+  }
+
+  #flush = () => {
+    this.#willFlush = false
+    this.link.flush()
+  }
+
+  drain() {
+    // A listener may ask for a drain; the running one then delivers its messages in order.
+    if (this.#isDraining) return
+    this.#isDraining = true
+    try {
+      for (let lot; (lot = this.link.take()) !== null; ) {
+        for (const message of /** @type {Message[]} */ (JSON.parse(lot))) this.#deliver(message)
+      }
+    } finally {
+      this.#isDraining = false
+    }
+  }
+
+  /** @param {Message} message */
+  #deliver(message) {
+    const kind = message[0]
+    const isAttached = kind === Kind.chunks || ((kind === Kind.answer || kind === Kind.streamEnded) && message[3])
+    const attachment = isAttached ? this.link.takeAttachment() : undefined
+    const client = kind === Kind.event ? this.#clients.get(message[2])?.deref() : undefined
+    const receiver = this.receivers.get(message[1]) ?? client
+    receiver?.receive(message, attachment)
+  }
+}
+
+/** @type {Port | undefined} */
+let port
+
+/** Opened on first use, so that loading the package starts no thread. */
+function thePort() {
+  return (port ??= new Port())
+}
+
+module.exports = { Kind, Port, thePort }

@@ -1,0 +1,70 @@
+'use strict'
+// Runs functions when the native line says so.
+const native = require('./binding')
+const { apiError, checked } = require('./errors')
+const { Kind, thePort } = require('./port')
+const { optionsJson } = require('./serialize')
+const { unwatch, watch } = require('./signals')
+const { checkTask } = require('./task')
+
+const FULL = -1
+
+class GlobalRequestQueue {
+  #port = thePort()
+  #native
+
+  /** @param {object} [options] */
+  constructor(options) {
+    this.#native = checked(() => new native.TaskQueue(this.#port.link, optionsJson(options)))
+  }
+
+  get size() {
+    return this.#native.size()
+  }
+
+  /**
+   * @template T
+   * @param {() => T | Promise<T>} fn @param {{ priority?: number, signal?: AbortSignal }} [options]
+   * @returns {Promise<T>}
+   */
+  async enqueue(fn, options) {
+    checkTask(fn, options, ['priority', 'signal'])
+    const id = this.#port.nextId()
+    const arrival = checked(() => this.#native.enqueue(id, options?.priority))
+    if (arrival === FULL) throw apiError('EQUEUEFULL', 'The queue is full (maxSize)')
+    const wasMessaged = arrival > 0 && (await this.#turn(id, arrival, options))
+    try {
+      if (wasMessaged) this.#native.started()
+      if (options?.signal?.aborted) throw options.signal.reason
+      return await fn()
+    } finally {
+      const next = this.#native.finished()
+      if (next) this.#port.receivers.get(next)?.receive([Kind.go, next], false)
+    }
+  }
+
+  /**
+   * @param {number} id @param {number} arrival @param {{ priority?: number, signal?: AbortSignal }} [options]
+   * @returns {Promise<boolean>} Whether the turn came as a message.
+   */
+  #turn(id, arrival, { priority, signal } = {}) {
+    const port = this.#port
+    return new Promise((resolve, reject) => {
+      const leave = () => {
+        port.receivers.delete(id)
+        port.release()
+        unwatch(signal, waiter)
+      }
+      const waiter = {
+        receive: (/** @type {unknown} */ _message, wasMessaged = true) => (leave(), resolve(wasMessaged)),
+        // If it is too late to cancel, its turn is on the way, and it will pass that on unused.
+        abort: (/** @type {unknown} */ reason) => this.#native.cancel(arrival, priority) && (leave(), reject(reason)),
+      }
+      port.receivers.set(id, waiter)
+      port.hold()
+      watch(signal, waiter)
+    })
+  }
+}
+
+module.exports = { GlobalRequestQueue }

@@ -1,0 +1,73 @@
+'use strict'
+// Turns options and requests into the JSON that Rust checks.
+const { isSignal } = require('./signals')
+
+/** From this length, copying a string out costs this thread less than escaping it. */
+const LONG = 192
+/** request > messages > message > content > part > image_url > url */
+const DEEPEST = 6
+
+/** Keeps what JSON would drop or turn into null, so that Rust can name it. @param {string} _name @param {unknown} value */
+function keepAll(_name, value) {
+  if (value === undefined) return null
+  if (typeof value === 'function') return '\0function'
+  if (typeof value === 'bigint') return String(BigInt.asUintN(64, value))
+  if (typeof value === 'string') return value.toWellFormed()
+  if (value instanceof Headers || value instanceof Map) return Object.fromEntries(value)
+  if (typeof value !== 'number' || Number.isFinite(value)) return value
+  return Number.isNaN(value) ? '\0NaN' : Math.sign(value) * Number.MAX_VALUE
+}
+
+/** @param {unknown} options @returns {string} */
+function optionsJson(options = {}) {
+  return JSON.stringify(options, function (name, value) {
+    // In `body`, null removes a field, and undefined must not.
+    if (name === 'body' && value && typeof value === 'object') return JSON.parse(JSON.stringify(value))
+    return name === 'signal' && this === options && isSignal(value) ? undefined : keepAll(name, value)
+  })
+}
+
+/** @param {any} options @returns {string | undefined} Nothing if Rust has no need of them. */
+function callOptionsJson(options) {
+  if (options === undefined || options === null) return undefined
+  if (typeof options !== 'object') return optionsJson(options)
+  let priority
+  for (const name in options) {
+    const value = options[name]
+    if (name === 'priority' && Number.isFinite(value)) priority = value
+    else if (name === 'signal' ? !isSignal(value) : name !== 'tag' || typeof value !== 'string') return optionsJson(options)
+  }
+  return priority === undefined ? undefined : `{"priority":${priority}}`
+}
+
+/**
+ * Moves long strings to `lifted`, in the order of the JSON text, and leaves `marker` for each. Copies what it changes.
+ * @param {any} value @param {string} marker @param {string[]} lifted @param {number} depth
+ */
+function lift(value, marker, lifted, depth) {
+  if (typeof value === 'string') return value.length < LONG ? value : (lifted.push(value), marker)
+  if (typeof value !== 'object' || value === null || depth === DEEPEST || value.toJSON) return value
+  let copy = value
+  if (Array.isArray(value)) {
+    for (let index = 0; index < value.length; index++) {
+      const before = lifted.length
+      const item = lift(value[index], marker, lifted, depth + 1)
+      if (lifted.length > before) (copy === value ? (copy = value.slice()) : copy)[index] = item
+    }
+    return copy
+  }
+  for (const name of Object.keys(value)) {
+    if (depth === 0 && name !== 'messages' && name !== 'input') continue
+    const before = lifted.length
+    const item = lift(value[name], marker, lifted, depth + 1)
+    if (lifted.length > before) (copy === value ? (copy = { ...value }) : copy)[name] = item
+  }
+  return copy
+}
+
+/** @param {unknown} request @param {string} marker @param {string[]} lifted @returns {string} */
+function requestJson(request, marker, lifted) {
+  return JSON.stringify(lift(request, marker, lifted, 0)) ?? 'null'
+}
+
+module.exports = { callOptionsJson, optionsJson, requestJson }

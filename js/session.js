@@ -1,0 +1,89 @@
+'use strict'
+// What a client's calls share on this side of the boundary: its listeners, its callbacks and its shutdown.
+const { readFileSync } = require('node:fs')
+const { clearTimeout, setTimeout } = require('node:timers')
+const { setImmediate } = require('node:timers/promises')
+const native = require('./binding')
+const { Call } = require('./call')
+const { checked, errorFrom } = require('./errors')
+const { emitSafely } = require('./listeners')
+const { Kind, thePort } = require('./port')
+const { optionsJson } = require('./serialize')
+
+const REJECTIONS = ['EOPENBREAKER', 'EQUEUEFULL', 'ESHUTDOWN']
+const LONGEST_TIMER = 2 ** 31 - 1
+
+/** @returns {string} The certificates that Node trusts, as PEM. */
+function rootCertificates() {
+  const tls = /** @type {typeof import('node:tls') & { getCACertificates?(): string[] }} */ (require('node:tls'))
+  if (tls.getCACertificates) return tls.getCACertificates().join('\n')
+  const roots = tls.rootCertificates.join('\n')
+  try {
+    return `${roots}\n${readFileSync(process.env.NODE_EXTRA_CA_CERTS ?? '', 'utf8')}`
+  } catch {
+    // It is unset, or Node has warned about it already.
+    return roots
+  }
+}
+
+class Session {
+  port = thePort()
+  pending = 0
+  isShutDown = false
+  /** @type {Set<() => void>} */
+  onShutdown = new Set()
+  /** @type {(() => void)[]} */
+  #onIdle = []
+
+  /** @param {import('node:events').EventEmitter} emitter @param {import('../index.js').ClientOptions} [options] */
+  constructor(emitter, options) {
+    const { port } = this
+    const id = port.nextId()
+    const variable = (/** @type {string} */ name) => process.env[name]
+    this.native = checked(() => new native.Client(port.link, id, optionsJson(options), variable, rootCertificates))
+    this.emitter = emitter
+    this.fallback = options?.fallback ?? (options?.circuitBreaker || undefined)?.fallback
+    this.quality = typeof options?.quality === 'function' ? options.quality : undefined
+    port.addClient(id, this)
+  }
+
+  /** @param {import('./native').Message} message @param {string} [tag] */
+  receive(message, tag) {
+    if (message[0] !== Kind.event || this.emitter.listenerCount(message[3].name) === 0) return
+    const { name, detail } = message[3]
+    if (detail.error) detail.error = errorFrom(detail.error, tag)
+    if (tag !== undefined) detail.tag = tag
+    emitSafely(this.emitter, name, detail)
+  }
+
+  /** Emits the events of a call that failed. @param {import('./errors').ApiError} error @param {number} latency */
+  report(error, latency) {
+    if (REJECTIONS.includes(error.code)) return emitSafely(this.emitter, 'reject', error)
+    if (error.code === 'ETIMEDOUT') emitSafely(this.emitter, 'timeout', error)
+    emitSafely(this.emitter, 'failure', error, latency)
+  }
+
+  callEnded() {
+    if (--this.pending === 0 && this.isShutDown) for (const resolve of this.#onIdle.splice(0)) resolve()
+  }
+
+  /** @param {number} timeout */
+  async shutDown(timeout) {
+    this.isShutDown = true
+    for (const stop of this.onShutdown) stop()
+    if (this.pending > 0) {
+      const timer = setTimeout(() => this.#rejectPending(), Math.min(timeout, LONGEST_TIMER))
+      await new Promise((resolve) => this.#onIdle.push(() => resolve(undefined)))
+      clearTimeout(timer)
+      // The last callers hear of their results first.
+      await setImmediate()
+    }
+    this.native.shutDown()
+  }
+
+  #rejectPending() {
+    for (const call of this.port.receivers.values()) if (call instanceof Call && call.session === this) call.shutDown()
+  }
+}
+
+module.exports = { Session }

@@ -1,0 +1,34 @@
+'use strict'
+// One listener for each signal, however many calls share it: Node warns from the eleventh, and adds each more slowly.
+
+/** @typedef {{ abort(reason: unknown): void }} Abortable */
+
+/** @type {WeakMap<AbortSignal, Set<Abortable>>} */
+const watchers = new WeakMap()
+
+/** @this {AbortSignal} */
+function onAbort() {
+  for (const watcher of watchers.get(this) ?? []) watcher.abort(this.reason)
+}
+
+/** @param {AbortSignal | undefined} signal @param {Abortable} watcher */
+function watch(signal, watcher) {
+  if (!signal) return
+  let all = watchers.get(signal)
+  if (!all) watchers.set(signal, (all = new Set()))
+  if (all.size === 0) signal.addEventListener('abort', onAbort)
+  all.add(watcher)
+}
+
+/** @param {AbortSignal | undefined} signal @param {Abortable} watcher */
+function unwatch(signal, watcher) {
+  const all = signal && watchers.get(signal)
+  if (all?.delete(watcher) && all.size === 0) signal?.removeEventListener('abort', onAbort)
+}
+
+/** @param {any} signal @returns {signal is AbortSignal} */
+function isSignal(signal) {
+  return typeof signal?.aborted === 'boolean' && typeof signal.addEventListener === 'function'
+}
+
+module.exports = { isSignal, unwatch, watch }

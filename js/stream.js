@@ -1,0 +1,187 @@
+'use strict'
+// A stream's chunks on their way to the reader. They stay text until someone iterates over them.
+const native = require('./binding')
+const { apiError, errorFrom, hide } = require('./errors')
+const { emitSafely } = require('./listeners')
+const { pipeEvents, eventResponse } = require('./stream-events')
+
+/**
+ * @import { Call } from './call'
+ * @import { ChatChunk } from '../chat.js'
+ * @import { Meta } from '../index.js'
+ */
+
+/** A quarter of the unread bytes at which the engine holds the provider back. */
+const REPORT_BYTES = 64 * 1024
+/** @type {IteratorReturnResult<undefined>} */
+const DONE = Object.freeze({ done: true, value: undefined })
+
+/** The engine's end of a stream. It never refers to the ChatStream, so a dropped one can be collected. */
+class Channel {
+  /** Chunks as JSON, joined by a comma and a line feed. @type {{ text: string, bytes: number }[]} */
+  #lots = []
+  #unreported = 0
+  /** @type {(() => void)[]} */
+  #readers = []
+  /** @type {{ completion?: string, error?: () => unknown } | undefined} */
+  end
+  /** Parsed and not yet read, the next one last. @type {ChatChunk[]} */
+  parsed = []
+
+  /** @param {Meta} meta @param {Call} [call] */
+  constructor(meta, call) {
+    this.meta = meta
+    this.call = call
+  }
+
+  /** @param {string} text @param {number} bytes */
+  push(text, bytes) {
+    this.#lots.push({ text, bytes })
+    this.#wake()
+  }
+
+  /** @param {Meta} meta @param {string} [completion] */
+  complete(meta, completion) {
+    Object.assign(this.meta, meta)
+    this.end = { completion }
+    const emitter = this.call?.session.emitter
+    if (emitter?.listenerCount('success')) {
+      const result = completion && this.completion()
+      this.call?.context.runInAsyncScope(() => emitSafely(emitter, 'success', result, meta.latency))
+    }
+    this.#wake()
+  }
+
+  /** The chunks before the fault are still read. @param {import('./native').Failure} failure @param {number} latency */
+  fail(failure, latency) {
+    const error = () => errorFrom(failure, this.call?.tag)
+    this.end = { error }
+    this.call?.context.runInAsyncScope(() => this.call?.session.report(error(), latency))
+    this.#wake()
+  }
+
+  /** Drops what is unread. @param {unknown} reason */
+  close(reason) {
+    this.#lots = []
+    this.parsed = []
+    this.end ??= { error: () => reason }
+    this.#wake()
+  }
+
+  /** The reader has left. */
+  leave() {
+    const reason = this.end ? undefined : apiError('ESTREAM', 'The stream was closed before its end')
+    this.call?.abort(reason)
+    this.close(reason)
+  }
+
+  /** @returns {Promise<string | undefined>} The next chunks, or nothing at the end. */
+  async read() {
+    const signal = this.call?.signal
+    while (this.#lots.length === 0 && !this.end) {
+      if (this.#readers.length === 0) this.call?.session.port.hold()
+      await new Promise((resolve) => this.#readers.push(() => resolve(undefined)))
+    }
+    const lot = this.#lots.shift()
+    if (!lot && this.end?.error) throw this.end.error()
+    if (lot && signal?.aborted) throw signal.reason
+    if (lot && !this.end && (this.#unreported += lot.bytes) >= REPORT_BYTES) {
+      this.call?.session.port.link.reply(this.call.id, this.#unreported)
+      this.#unreported = 0
+    }
+    return lot?.text
+  }
+
+  completion() {
+    if (!this.end?.completion) throw apiError('ESTREAM', 'The stream was too long to be put together (over 128 MiB)')
+    return hide(JSON.parse(this.end.completion), 'meta', this.meta)
+  }
+
+  #wake() {
+    if (this.#readers.length === 0) return
+    this.call?.session.port.release()
+    for (const reader of this.#readers.splice(0)) reader()
+  }
+}
+
+const dropped = new FinalizationRegistry((/** @type {Channel} */ channel) => channel.leave())
+
+class ChatStream {
+  #channel
+  /** Keeps calls of `next` in order while one of them waits. @type {Promise<unknown> | undefined} */
+  #filling
+
+  /** @param {Channel} channel */
+  constructor(channel) {
+    this.#channel = channel
+    if (!channel.end) dropped.register(this, channel)
+  }
+
+  get meta() {
+    return this.#channel.meta
+  }
+
+  /** @returns {AsyncIterableIterator<ChatChunk>} */
+  [Symbol.asyncIterator]() {
+    return {
+      next: () => this.#next(),
+      return: async () => (this.#channel.leave(), DONE),
+      [Symbol.asyncIterator]() {
+        return this
+      },
+    }
+  }
+
+  async finalCompletion() {
+    while (await this.#read());
+    return this.#channel.completion()
+  }
+
+  /** @param {import('node:http').ServerResponse} res */
+  pipeTo(res) {
+    return pipeEvents({ read: () => this.#read(), leave: () => this.#channel.leave() }, res)
+  }
+
+  toResponse() {
+    return eventResponse({ read: () => this.#read(), leave: () => this.#channel.leave() })
+  }
+
+  /** @returns {Promise<IteratorResult<ChatChunk>>} */
+  #next() {
+    if (this.#filling) return this.#filling.then(() => this.#next())
+    const value = this.#channel.call?.signal?.aborted ? undefined : this.#channel.parsed.pop()
+    if (value) return Promise.resolve({ done: false, value })
+    return (this.#filling = this.#fill())
+  }
+
+  /** @returns {Promise<IteratorResult<ChatChunk>>} */
+  async #fill() {
+    const channel = this.#channel
+    try {
+      const text = await channel.read()
+      if (channel.parsed.length > 0) throw channel.call?.signal?.reason
+      if (text === undefined) return DONE
+      channel.parsed = JSON.parse(`[${text}]`).reverse()
+      return { done: false, value: /** @type {ChatChunk} */ (channel.parsed.pop()) }
+    } finally {
+      this.#filling = undefined
+    }
+  }
+
+  /** The next chunks as text, starting with those that an iterator has parsed and left. */
+  async #read() {
+    const left = this.#channel.parsed.splice(0).reverse()
+    return left.length > 0 ? left.map((chunk) => JSON.stringify(chunk)).join(',\n') : this.#channel.read()
+  }
+}
+
+/** An answer that came whole, as a stream. @param {object} completion @param {Meta} meta */
+function streamOf(completion, meta) {
+  const json = JSON.stringify(completion)
+  const channel = new Channel(meta)
+  channel.push(native.chunksOf(json), 0)
+  channel.complete(meta, json)
+  return new ChatStream(channel)
+}
+
+module.exports = { Channel, ChatStream, streamOf }

@@ -1,0 +1,125 @@
+//! One request to one provider, up to its whole answer or the first content of its stream.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, Method};
+
+use super::client::Client;
+use super::lane::Permit;
+use super::options::CallOptions;
+use super::stream::OpenStream;
+use crate::provider::adapt::Operation;
+use crate::provider::answer::{Shape, TokenUsage, read_answer};
+use crate::provider::anthropic;
+use crate::provider::catalog::Api;
+use crate::provider::classify::{Class, Refusal, classify};
+use crate::provider::http::{Response, WireError};
+use crate::provider::limit_signals::read_signals;
+
+const REQUEST_ID_HEADERS: [&str; 3] = ["x-request-id", "request-id", "apim-request-id"];
+
+pub struct Attempt {
+    pub client: Arc<Client>,
+    pub provider: usize,
+    pub operation: Operation,
+    pub body: Bytes,
+    pub stream: Option<StreamWish>,
+    pub options: Arc<CallOptions>,
+    pub permit: Permit,
+}
+
+#[derive(Clone, Copy)]
+pub struct StreamWish {
+    /// The usage chunk was asked for by us, and would surprise a caller that reads `choices[0]`.
+    pub hides_usage: bool,
+}
+
+pub enum Content {
+    Whole { json: String, usage: Option<TokenUsage> },
+    Stream(Box<OpenStream>),
+}
+
+pub struct Reply {
+    pub content: Content,
+    pub request_id: Option<String>,
+}
+
+pub enum Fault {
+    Refused {
+        refusal: Box<Refusal>,
+        retry_after: Option<Duration>,
+        request_id: Option<String>,
+    },
+    Wire(WireError),
+    /// A stream ended before its answer did.
+    Cut,
+    TimedOut(Duration),
+}
+
+impl From<WireError> for Fault {
+    fn from(error: WireError) -> Self {
+        Self::Wire(error)
+    }
+}
+
+impl Attempt {
+    pub async fn run(self, limit: Duration) -> Result<Reply, Fault> {
+        tokio::time::timeout(limit, self.exchange()).await.unwrap_or(Err(Fault::TimedOut(limit)))
+    }
+
+    async fn exchange(mut self) -> Result<Reply, Fault> {
+        let endpoint = &self.client.upstreams[self.provider].options.endpoint;
+        let (method, path, shape) = match self.operation {
+            Operation::Chat => (Method::POST, None, Shape::Chat),
+            Operation::Embeddings => (Method::POST, Some("/embeddings"), Shape::Embeddings),
+            Operation::Other => (Method::GET, Some("/models"), Shape::Other),
+        };
+        let body = std::mem::take(&mut self.body);
+        let Response { status, headers, mut body } = endpoint.send(method, path, &self.options.headers, body).await?;
+        let request_id = REQUEST_ID_HEADERS.iter().find_map(|name| Some(headers.get(*name)?.to_str().ok()?.to_owned()));
+        let (api, per_day) = (endpoint.dialect.api, endpoint.dialect.profile.requests_per_day);
+        let signals = |error_body: Option<&str>| read_signals(&headers, error_body, per_day, SystemTime::now());
+
+        let (refusal, text) = if !(200..300).contains(&status) {
+            // The status is the news, even if its body is lost.
+            let text = body.text().await.unwrap_or_default();
+            (Box::new(classify(status, &text)), text)
+        } else if let Some(wish) = self.stream.filter(|_| !is_document(&headers)) {
+            self.permit.accepted(Instant::now(), &signals(None));
+            let mut stream = Box::new(OpenStream::new(body, api, shape, wish, self.permit));
+            match stream.first_content().await {
+                Ok(()) => return Ok(Reply { content: Content::Stream(stream), request_id }),
+                Err(Fault::Refused { refusal, .. }) => {
+                    self.permit = stream.permit;
+                    (refusal, String::new())
+                }
+                Err(fault) => return Err(fault),
+            }
+        } else {
+            self.permit.accepted(Instant::now(), &signals(None));
+            let text = body.text().await?;
+            let json = if api == Api::Anthropic { anthropic::completion(&text).unwrap_or(text) } else { text };
+            match read_answer(&json, shape) {
+                Ok(summary) => {
+                    self.permit.succeeded(summary.usage.as_ref());
+                    return Ok(Reply { content: Content::Whole { json, usage: summary.usage }, request_id });
+                }
+                Err(refusal) => (Box::new(refusal), json),
+            }
+        };
+        let signals = signals(Some(&text));
+        if refusal.class == Class::RateLimit {
+            self.permit.refused(Instant::now(), &signals, self.client.options.backoff.max);
+        }
+        Err(Fault::Refused { refusal, retry_after: signals.retry_after, request_id })
+    }
+}
+
+/// Some providers answer a request for a stream with a plain completion, or a plain error.
+fn is_document(headers: &HeaderMap) -> bool {
+    let content_type = headers.get(CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
+    content_type.starts_with(b"application/json") || content_type.starts_with(b"text/html")
+}

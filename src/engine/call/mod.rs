@@ -1,0 +1,175 @@
+//! The life of one call: choose a provider and wait for leave (`admission`), send (`flight`), decide what a fault
+//! means (`verdict`, `retry`), and tell JavaScript (`settle`, `relay`).
+
+mod admission;
+mod context;
+mod flight;
+mod relay;
+mod retry;
+mod route;
+mod settle;
+mod verdict;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::batch::Batch;
+use super::client::Client;
+use super::failure::{Failure, Outcome};
+use super::lane::{Place, Seat};
+use super::options::{CallOptions, FOREVER};
+use super::upstream::Upstream;
+use crate::provider::adapt::Operation;
+use crate::provider::request::Request;
+use route::Stop;
+use settle::Answer;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Chat,
+    /// The short form: the answer's text alone.
+    Text,
+    Embeddings,
+    /// Chat or embeddings, by what the request holds.
+    BatchItem,
+}
+
+/// A call as it leaves JavaScript. All reading and checking happens on the engine's thread.
+pub struct Submission {
+    pub client: Arc<Client>,
+    pub kind: Kind,
+    pub skeleton: String,
+    pub lifted: Vec<String>,
+    pub options: Option<String>,
+    pub batch: Option<Arc<Batch>>,
+    pub started: Instant,
+}
+
+impl Submission {
+    pub fn bytes(&self) -> usize {
+        self.skeleton.len() + self.lifted.iter().map(String::len).sum::<usize>()
+    }
+}
+
+struct Call {
+    id: u32,
+    client: Arc<Client>,
+    kind: Kind,
+    operation: Operation,
+    request: Request,
+    options: Arc<CallOptions>,
+    batch: Option<Arc<Batch>>,
+    started: Instant,
+    deadline: Instant,
+    place: Place,
+    /// In the order of trying.
+    stops: Vec<Stop>,
+    /// The stop that the call would use if all were well.
+    preferred: usize,
+    /// The stop of the latest attempt that was no hedge.
+    current: usize,
+    attempts: u32,
+    retries: u32,
+    queued: Duration,
+    seat: Option<Seat>,
+    /// A batch item that has failed while others succeeded.
+    is_suspect: bool,
+    /// Of every answer that was paid for.
+    cost: Option<f64>,
+    /// The best of the answers that scored too low.
+    best: Option<Box<Answer>>,
+}
+
+/// Reads the submission at once, so that only one copy of the request lives while the call waits.
+pub fn start(id: u32, submission: Submission) -> Option<impl Future<Output = ()> + Send> {
+    let (client, started) = (submission.client.clone(), submission.started);
+    client.stats.lock().fires += 1;
+    match Call::new(id, submission) {
+        Ok(mut call) => Some(async move {
+            if let Err(failure) = call.run().await {
+                call.fail(failure);
+            }
+        }),
+        Err(failure) => {
+            settle::refuse(&client, id, started, &failure);
+            None
+        }
+    }
+}
+
+impl Call {
+    fn new(id: u32, submission: Submission) -> Outcome<Box<Self>> {
+        let Submission { client, kind, skeleton, lifted, options, batch, started } = submission;
+        let request = Request::assemble(&skeleton, client.port.marker(), &lifted).map_err(Failure::invalid)?;
+        let options = match (&batch, options) {
+            (Some(batch), _) => batch.options.clone(),
+            (None, Some(json)) => Arc::new(CallOptions::parse(&json).map_err(Failure::invalid)?),
+            (None, None) => CallOptions::standard(),
+        };
+        let operation = operation_of(kind, &request).map_err(Failure::invalid)?;
+        let usual_deadline = if batch.is_some() { FOREVER } else { client.options.deadline };
+        let mut call = Box::new(Self {
+            id,
+            kind,
+            operation,
+            request,
+            started,
+            deadline: started + options.deadline.unwrap_or(usual_deadline),
+            place: Place::last(options.priority),
+            stops: Vec::new(),
+            preferred: 0,
+            current: 0,
+            attempts: 0,
+            retries: 0,
+            queued: Duration::ZERO,
+            seat: None,
+            is_suspect: false,
+            cost: None,
+            best: None,
+            client,
+            options,
+            batch,
+        });
+        call.plan_route().map_err(Failure::invalid)?;
+        Ok(call)
+    }
+
+    async fn run(&mut self) -> Outcome<()> {
+        if self.client.options.hedge.is_some() {
+            self.client.hedge_budget.lock().deposit();
+        }
+        loop {
+            let flight = self.next_flight().await?;
+            // Boxed, so that a call that only waits stays small.
+            if Box::pin(self.fly(flight)).await?.is_break() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn upstream(&self, stop: usize) -> &Upstream {
+        &self.client.upstreams[self.stops[stop].provider]
+    }
+
+    fn model(&self, stop: usize) -> Option<&str> {
+        self.upstream(stop).model(self.request.model())
+    }
+
+    fn admits(&self, stop: usize) -> bool {
+        self.upstream(stop).state.lock().breaker.would_admit()
+    }
+}
+
+fn operation_of(kind: Kind, request: &Request) -> Result<Operation, String> {
+    let has_input = request.field("input").is_some();
+    let operation = match kind {
+        Kind::Embeddings if !has_input => return Err("an embeddings request needs an input".into()),
+        Kind::Embeddings => Operation::Embeddings,
+        Kind::BatchItem if has_input && request.field("messages").is_none() => Operation::Embeddings,
+        _ => request.check_chat().map(|()| Operation::Chat)?,
+    };
+    if request.is_stream() && kind != Kind::Chat {
+        return Err("only chatCompletion(request) can stream".into());
+    }
+    Ok(operation)
+}

@@ -1,0 +1,98 @@
+//! Why a call failed, as data: JavaScript builds the `ApiError`, so that its stack shows the caller.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Code {
+    #[serde(rename = "EINVALID")]
+    Invalid,
+    #[serde(rename = "EBADREQUEST")]
+    BadRequest,
+    #[serde(rename = "ECONTEXT")]
+    Context,
+    #[serde(rename = "EFILTERED")]
+    Filtered,
+    #[serde(rename = "EAUTH")]
+    Auth,
+    #[serde(rename = "ERATELIMIT")]
+    RateLimit,
+    #[serde(rename = "EQUOTA")]
+    Quota,
+    #[serde(rename = "EUPSTREAM")]
+    Upstream,
+    #[serde(rename = "ENETWORK")]
+    Network,
+    #[serde(rename = "ETIMEDOUT")]
+    TimedOut,
+    #[serde(rename = "ESTREAM")]
+    Stream,
+    #[serde(rename = "EOPENBREAKER")]
+    OpenBreaker,
+    #[serde(rename = "EQUEUEFULL")]
+    QueueFull,
+    #[serde(rename = "ESHUTDOWN")]
+    Shutdown,
+}
+
+impl Code {
+    /// A stand-in answer would hide a mistake that only the caller can mend.
+    pub fn is_callers(self) -> bool {
+        matches!(self, Self::Invalid | Self::BadRequest | Self::Context | Self::Filtered | Self::Auth)
+    }
+
+    /// The client turned the call away itself.
+    pub fn is_rejection(self) -> bool {
+        matches!(self, Self::OpenBreaker | Self::QueueFull | Self::Shutdown)
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    pub code: Code,
+    pub message: String,
+    pub status: Option<u16>,
+    pub provider: Option<Arc<str>>,
+    pub attempts: u32,
+    /// Milliseconds.
+    pub retry_after: Option<f64>,
+    pub request_id: Option<String>,
+    pub error: Option<Value>,
+    pub errors: Vec<Failure>,
+    pub exhausted: bool,
+    pub stops_batch: bool,
+}
+
+/// Boxed, as it sits in the state of every waiting call.
+pub type Outcome<T> = Result<T, Box<Failure>>;
+
+impl Failure {
+    pub fn new(code: Code, message: impl Into<String>) -> Box<Self> {
+        Box::new(Self {
+            code,
+            message: message.into(),
+            status: None,
+            provider: None,
+            attempts: 0,
+            retry_after: None,
+            request_id: None,
+            error: None,
+            errors: Vec::new(),
+            exhausted: false,
+            stops_batch: false,
+        })
+    }
+
+    pub fn at(provider: &Arc<str>, code: Code, what: impl std::fmt::Display) -> Box<Self> {
+        let mut failure = Self::new(code, format!("{provider} {what}"));
+        failure.provider = Some(provider.clone());
+        failure
+    }
+
+    pub fn invalid(message: String) -> Box<Self> {
+        Self::new(Code::Invalid, message)
+    }
+}

@@ -1,0 +1,206 @@
+//! Who goes next. Only the head of the line is ever offered to the limiter, so a large call is not starved by
+//! small ones.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use rand_chacha::ChaCha8Rng;
+use tokio::sync::oneshot;
+
+use super::{Ceilings, Claim, Held, Permit};
+use crate::policy::limiter::{Cost, Hold, Limiter, Reason, Ticket};
+use crate::policy::retry_budget::RetryBudget;
+use crate::provider::http::max_sockets;
+
+/// Priority, then arrival. A call keeps its place through refusals and retries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub priority: u32,
+    pub arrival: u64,
+}
+
+impl Place {
+    pub fn last(priority: u32) -> Self {
+        static ARRIVALS: AtomicU64 = AtomicU64::new(1);
+        Self { priority, arrival: ARRIVALS.fetch_add(1, Ordering::Relaxed) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Ask {
+    pub place: Place,
+    pub cost: Cost,
+    /// The least time since the send before it.
+    pub gap: Duration,
+    pub deadline: Instant,
+    pub is_first_attempt: bool,
+    /// A retry after a fault, which needs the retry budget.
+    pub needs_budget: bool,
+    /// Another provider could take the call, once more than the cold ramp holds it here.
+    pub could_spill: bool,
+    /// Calls ahead may leave by another lane, so their number proves no wait.
+    pub has_other_lanes: bool,
+}
+
+impl Ask {
+    pub fn plain(place: Place, cost: Cost, deadline: Instant) -> Self {
+        Self {
+            place,
+            cost,
+            gap: Duration::ZERO,
+            deadline,
+            is_first_attempt: false,
+            needs_budget: false,
+            could_spill: false,
+            has_other_lanes: false,
+        }
+    }
+}
+
+pub struct Waiter {
+    pub ask: Ask,
+    pub stop: usize,
+    pub claim: Claim,
+}
+
+type Called = Vec<(oneshot::Sender<Option<(usize, Permit)>>, Option<(usize, Ticket)>)>;
+
+pub struct Line {
+    pub limiter: Limiter,
+    pub budget: RetryBudget,
+    /// Each distinct set that live clients gave, and how many gave it.
+    pub ceilings: Vec<(Ceilings, usize)>,
+    pub least_gap: Duration,
+    pub held_by: Reason,
+    pub is_served: bool,
+    pub seats: u32,
+    pub seated_bytes: usize,
+    pub last_send: Option<Instant>,
+    rng: ChaCha8Rng,
+    waiters: BTreeMap<Place, Waiter>,
+    /// Over the retry budget, by arrival.
+    retries: BTreeMap<u64, Waiter>,
+    may_hold_spillers: bool,
+    /// No waiter's deadline is sooner.
+    soonest_deadline: Option<Instant>,
+}
+
+impl Line {
+    pub fn new(now: Instant, rng: ChaCha8Rng) -> Self {
+        Self {
+            limiter: Limiter::new(now),
+            budget: RetryBudget::new(now),
+            ceilings: Vec::new(),
+            least_gap: Duration::ZERO,
+            held_by: Reason::Ramp,
+            is_served: false,
+            seats: 0,
+            seated_bytes: 0,
+            last_send: None,
+            rng,
+            waiters: BTreeMap::new(),
+            retries: BTreeMap::new(),
+            may_hold_spillers: false,
+            soonest_deadline: None,
+        }
+    }
+
+    pub fn try_admit(&mut self, now: Instant, ask: &Ask) -> Result<Ticket, Held> {
+        let is_head = self.waiters.first_key_value().is_none_or(|(head, _)| ask.place < *head);
+        let reason = match () {
+            () if ask.needs_budget => Reason::Limit,
+            () if !is_head => self.held_by,
+            () => match self.admit(now, ask) {
+                Ok(ticket) => return Ok(ticket),
+                Err(hold) => hold.reason,
+            },
+        };
+        let is_last = self.waiters.last_key_value().is_none_or(|(last, _)| *last < ask.place);
+        let ahead = if is_last && !ask.has_other_lanes { self.waiters.len() } else { 0 };
+        Err(Held { reason, certain_wait: self.limiter.certain_wait(now, ask.cost, ahead) })
+    }
+
+    pub fn join(&mut self, waiter: Waiter) {
+        let Ask { place, deadline, .. } = waiter.ask;
+        self.may_hold_spillers |= waiter.ask.could_spill;
+        self.soonest_deadline = Some(self.soonest_deadline.map_or(deadline, |soonest| soonest.min(deadline)));
+        match waiter.ask.needs_budget {
+            true => self.retries.insert(place.arrival, waiter),
+            false => self.waiters.insert(place, waiter),
+        };
+    }
+
+    /// False if it had been called already.
+    pub fn leave(&mut self, place: Place) -> bool {
+        self.waiters.remove(&place).or_else(|| self.retries.remove(&place.arrival)).is_some()
+    }
+
+    /// Calls everyone who may go, or should look again. Returns when to advance next, if nothing changes before.
+    pub fn advance(&mut self, now: Instant, called: &mut Called) -> Option<Instant> {
+        let next = [self.release_retries(now), self.admit_heads(now, called)].into_iter().flatten().min();
+        let spill = self.may_hold_spillers && self.held_by != Reason::Ramp;
+        let pause = self.limiter.paused_until(now).filter(|&end| self.soonest_deadline.is_some_and(|at| at < end));
+        if spill || pause.is_some() {
+            self.waiters.retain(|_, Waiter { ask, claim, .. }| {
+                let leaves = (spill && ask.could_spill) || pause.is_some_and(|end| ask.deadline < end);
+                called.extend(leaves.then(|| claim.lock().take()).flatten().map(|sender| (sender, None)));
+                !leaves
+            });
+            self.may_hold_spillers &= !spill;
+            self.soonest_deadline = self.waiters.values().map(|waiter| waiter.ask.deadline).min();
+        }
+        self.is_served = !(self.waiters.is_empty() && self.retries.is_empty());
+        next
+    }
+
+    fn release_retries(&mut self, now: Instant) -> Option<Instant> {
+        while let Some(oldest) = self.retries.first_entry() {
+            if let Err(later) = self.budget.withdraw(now) {
+                return Some(later);
+            }
+            let mut waiter = oldest.remove();
+            waiter.ask.needs_budget = false;
+            self.join(waiter);
+        }
+        None
+    }
+
+    fn admit_heads(&mut self, now: Instant, called: &mut Called) -> Option<Instant> {
+        while let Some((place, head)) = self.waiters.pop_first() {
+            if head.claim.lock().is_none() {
+                continue;
+            }
+            if self.limiter.never_fits(head.ask.cost) {
+                called.extend(head.claim.lock().take().map(|sender| (sender, None)));
+                continue;
+            }
+            match self.admit(now, &head.ask) {
+                Ok(ticket) => called.extend(head.claim.lock().take().map(|sender| (sender, Some((head.stop, ticket))))),
+                Err(hold) => {
+                    self.waiters.insert(place, head);
+                    return hold.until;
+                }
+            }
+        }
+        None
+    }
+
+    fn admit(&mut self, now: Instant, ask: &Ask) -> Result<Ticket, Hold> {
+        let spaced = self.last_send.map(|last| last + ask.gap.max(self.least_gap)).filter(|&at| at > now);
+        let admitted = match spaced {
+            Some(at) => Err(Hold { until: Some(at), reason: Reason::Limit }),
+            // Like the ramp, this is no reason to spill: another provider needs a socket too.
+            None if self.limiter.in_flight() >= max_sockets() => Err(Hold { until: None, reason: Reason::Ramp }),
+            None => self.limiter.admit(now, ask.cost, &mut self.rng),
+        };
+        self.held_by = admitted.as_ref().map_or_else(|hold| hold.reason, |_| Reason::Ramp);
+        if admitted.is_ok() {
+            self.last_send = Some(now);
+            if ask.is_first_attempt {
+                self.budget.first_attempt(now);
+            }
+        }
+        admitted
+    }
+}

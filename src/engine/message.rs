@@ -1,0 +1,164 @@
+//! What the engine tells JavaScript. Each message is a JSON array `[kind, call id, ...]`; `js/port.js` reads them.
+
+use serde::Serialize;
+
+use super::failure::Failure;
+use crate::policy::health::HealthState;
+
+#[derive(Clone, Copy, Default, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    #[default]
+    Provider,
+    Cache,
+    Fallback,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Meta<'a> {
+    pub source: Source,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<&'a str>,
+    pub attempts: u32,
+    pub latency: f64,
+    pub queued: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quality: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub truncated: Option<u32>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "name", content = "detail", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Event<'a> {
+    Open {
+        provider: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<&'a Failure>,
+    },
+    HalfOpen {
+        provider: &'a str,
+    },
+    Close {
+        provider: &'a str,
+    },
+    Retry {
+        provider: &'a str,
+        attempt: u32,
+        delay: f64,
+        error: &'a Failure,
+    },
+    RateLimit {
+        provider: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        retry_after: Option<f64>,
+    },
+    Failover {
+        from: &'a str,
+        to: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<&'a Failure>,
+    },
+    Health {
+        provider: &'a str,
+        health: HealthState,
+    },
+}
+
+/// Travels beside the text, for what JavaScript should not have to parse.
+pub enum Attachment {
+    Text(String),
+    Numbers(Vec<f64>),
+}
+
+/// `json` fields are spliced in as they are: each must be one valid JSON value.
+pub enum Message<'a> {
+    Answer {
+        meta: Meta<'a>,
+        json: &'a str,
+        vectors: Option<Vec<f64>>,
+    },
+    /// `meta.source` says what stands in for the answer: `cache`, `fallback`, or `provider` for nothing.
+    Failed {
+        failure: &'a Failure,
+        meta: Meta<'a>,
+        cached: Option<&'a str>,
+    },
+    Event {
+        client: u32,
+        event: Event<'a>,
+    },
+    /// Asks for the user's quality score.
+    Score {
+        json: &'a str,
+    },
+    StreamOpened {
+        meta: Meta<'a>,
+    },
+    /// JSON objects, joined by a comma and a line feed.
+    Chunks(String),
+    StreamEnded {
+        meta: Meta<'a>,
+        completion: Option<String>,
+    },
+    /// A queued function may start, or the probes are done.
+    Go,
+}
+
+impl Message<'_> {
+    pub fn write(self, id: u32, out: &mut Vec<u8>) -> Option<Attachment> {
+        let (json, attachment) = match self {
+            Self::Answer { meta, json, vectors } => {
+                write_open(out, (0, id, meta, vectors.is_some()));
+                (Some(json), vectors.map(Attachment::Numbers))
+            }
+            Self::Failed { failure, meta, cached } => {
+                write_open(out, (1, id, meta, failure));
+                (cached, None)
+            }
+            Self::Event { client, event } => {
+                write_open(out, (2, id, client, event));
+                (None, None)
+            }
+            Self::Score { json } => {
+                write_open(out, (3, id));
+                (Some(json), None)
+            }
+            Self::StreamOpened { meta } => {
+                write_open(out, (4, id, meta));
+                (None, None)
+            }
+            Self::Chunks(text) => {
+                write_open(out, (5, id, text.len()));
+                (None, Some(Attachment::Text(text)))
+            }
+            Self::StreamEnded { meta, completion } => {
+                write_open(out, (6, id, meta, completion.is_some()));
+                (None, completion.map(Attachment::Text))
+            }
+            Self::Go => {
+                write_open(out, (7, id));
+                (None, None)
+            }
+        };
+        if let Some(json) = json {
+            out.push(b',');
+            out.extend_from_slice(json.as_bytes());
+        }
+        out.push(b']');
+        attachment
+    }
+}
+
+/// Writes a tuple as an array without its closing bracket.
+fn write_open(out: &mut Vec<u8>, tuple: impl Serialize) {
+    serde_json::to_writer(&mut *out, &tuple).expect("messages have only string keys");
+    out.pop();
+}

@@ -1,0 +1,87 @@
+//! A backup that nobody calls may be down when it is needed. A probe asks it for one token.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use super::attempt::{Attempt, Fault};
+use super::circuit::Gate;
+use super::client::{Client, NO_CALL};
+use super::lane::{Ask, Place};
+use super::message::Message;
+use super::options::CallOptions;
+use super::runtime;
+use crate::policy::limiter::Cost;
+use crate::provider::adapt::Operation;
+use crate::provider::classify::Class;
+use crate::provider::http::WireError;
+use crate::provider::request::Request;
+
+const CHAT: &str = r#"{"messages":[{"role":"user","content":"hi"}],"max_tokens":1}"#;
+const EMBEDDING: &str = r#"{"input":"hi"}"#;
+
+pub fn start(client: &Arc<Client>) {
+    let Some(interval) = client.options.probes.interval else { return };
+    for provider in 0..client.upstreams.len() {
+        runtime::spawn(repeat(Arc::downgrade(client), provider, interval));
+    }
+}
+
+pub async fn check_all(id: u32, client: Arc<Client>) {
+    futures_util::future::join_all((0..client.upstreams.len()).map(|provider| probe(&client, provider, id))).await;
+    client.port.post(id, Message::Go);
+}
+
+/// Holds the client only while a probe runs, so that a dropped client is freed.
+async fn repeat(client: Weak<Client>, provider: usize, interval: Duration) {
+    while let Some(client) = client.upgrade().filter(|client| !client.is_gone()) {
+        let last_check = client.upstreams[provider].state.lock().health.last_check;
+        let mut wait = last_check.map_or(Duration::ZERO, |at| interval.saturating_sub(at.elapsed()));
+        if wait.is_zero() {
+            Box::pin(probe(&client, provider, NO_CALL)).await;
+            wait = interval;
+        }
+        drop(client);
+        tokio::time::sleep(wait).await;
+    }
+}
+
+async fn probe(client: &Arc<Client>, provider: usize, call: u32) -> Option<()> {
+    let (upstream, options, started) = (&client.upstreams[provider], CallOptions::standard(), Instant::now());
+    let model = upstream.options.model.clone().or_else(|| upstream.memberships().pop().map(|(model, _)| model));
+    let model = model.as_deref().filter(|model| !model.is_empty());
+    let (operation, json) = match model {
+        Some(model) if model.contains("embed") => (Operation::Embeddings, EMBEDDING),
+        Some(_) => (Operation::Chat, CHAT),
+        None => (Operation::Other, "{}"),
+    };
+    let body = match operation {
+        Operation::Other => Default::default(),
+        _ => upstream.options.endpoint.dialect.body(&Request::assemble(json, "-", &[]).ok()?, operation, model).ok()?,
+    };
+    let limit = client.options.probes.timeout;
+    // A probe never waits in line: the calls there will show how the provider is.
+    let ask = Ask::plain(Place::last(u32::MAX), Cost { prompt: 8, max_output: 1 }, started + limit);
+    let permit = upstream.membership(model, &options.headers).lane.try_admit(started, &ask).ok()?;
+    let trial = Gate::admit(client, provider, call, started).filter(Gate::is_trial);
+    let attempt = Attempt { client: client.clone(), provider, operation, body, stream: None, options, permit };
+    let result = attempt.run(limit).await;
+
+    let now = Instant::now();
+    let failure = match result {
+        Ok(_) => None,
+        // Some models refuse a cap of one token, which shows that they are there.
+        Err(Fault::Refused { refusal, .. }) if refusal.class == Class::BadRequest => None,
+        Err(Fault::Refused { refusal, .. }) if refusal.class == Class::RateLimit => return None,
+        Err(Fault::Wire(WireError::NoSocket)) => return None,
+        Err(fault) => Some(fault.describe(upstream, &CallOptions::standard(), json)),
+    };
+    client.update(provider, call, now, None, |state| match failure {
+        None => state.health.probe_passed(now, now - started),
+        Some(_) => state.health.probe_failed(now),
+    });
+    match failure {
+        None => trial?.pass_trial(now),
+        Some(failure) => trial?.fail_trial(now, &failure),
+    }
+    Some(())
+}

@@ -1,0 +1,109 @@
+//! The queue and the retries for functions that JavaScript runs. Results are plain numbers, as these are called
+//! once or twice for every such function.
+
+use std::time::Instant;
+
+use napi::Result;
+use napi_derive::napi;
+
+use super::invalid;
+use super::port::Port;
+use crate::engine::options::{DEFAULT_PRIORITY, rank};
+use crate::engine::retry_handler::{self, Verdict};
+use crate::engine::task_queue::{self, Entry};
+use crate::monitor::millis;
+
+#[napi]
+pub struct TaskQueue {
+    inner: task_queue::TaskQueue,
+}
+
+#[napi]
+impl TaskQueue {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(port: &Port, options: String) -> Result<Self> {
+        Ok(Self { inner: task_queue::TaskQueue::new(port.inner.clone(), &options).map_err(invalid)? })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn size(&self) -> u32 {
+        self.inner.size() as u32
+    }
+
+    /// 0 to start now, -1 if the queue is full, else the arrival number.
+    #[napi(catch_unwind)]
+    pub fn enqueue(&mut self, id: u32, priority: Option<f64>) -> Result<f64> {
+        Ok(match self.inner.enqueue(id, rank(priority.unwrap_or(DEFAULT_PRIORITY)).map_err(invalid)?) {
+            Entry::StartNow => 0.0,
+            Entry::Full => -1.0,
+            Entry::Waiting(arrival) => arrival as f64,
+        })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn cancel(&self, arrival: f64, priority: Option<f64>) -> Result<bool> {
+        Ok(self.inner.cancel(rank(priority.unwrap_or(DEFAULT_PRIORITY)).map_err(invalid)?, arrival as u64))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn started(&self) {
+        self.inner.started();
+    }
+
+    #[napi(catch_unwind)]
+    pub fn finished(&self) -> u32 {
+        self.inner.finished().unwrap_or(0)
+    }
+}
+
+#[napi]
+pub struct RetryHandler {
+    inner: retry_handler::RetryHandler,
+}
+
+#[napi]
+impl RetryHandler {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(options: String) -> Result<Self> {
+        Ok(Self { inner: retry_handler::RetryHandler::new(&options).map_err(invalid)? })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn begin(&mut self, id: u32) -> bool {
+        self.inner.begin(Instant::now(), id)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn succeeded(&mut self, id: u32) {
+        self.inner.succeeded(Instant::now(), id);
+    }
+
+    #[napi(catch_unwind)]
+    pub fn ended(&mut self, id: u32) {
+        self.inner.ended(Instant::now(), id);
+    }
+
+    /// The milliseconds to wait, -1 if the error is not retried, or -2 if the attempts have run out.
+    #[napi(catch_unwind)]
+    pub fn failed(&mut self, id: u32, attempts: u32, status: Option<u32>) -> f64 {
+        match self.inner.failed(Instant::now(), id, attempts, status) {
+            Verdict::RetryIn(delay) => millis(delay),
+            Verdict::NotRetried => -1.0,
+            Verdict::Exhausted => -2.0,
+        }
+    }
+
+    /// 0 closed, 1 half-open, 2 open.
+    #[napi(catch_unwind)]
+    pub fn state(&self) -> u32 {
+        self.inner.breaker.state() as u32
+    }
+
+    /// Turns the circuit half-open if its time has come; else gives the milliseconds until then.
+    #[napi(catch_unwind)]
+    pub fn tick(&mut self) -> Option<f64> {
+        let now = Instant::now();
+        self.inner.breaker.tick(now);
+        self.inner.breaker.reopens_at().map(|at| millis(at - now))
+    }
+}
