@@ -150,4 +150,4 @@ class Batch {
   }
 }
 
-module.exports = { Batch }
+exports.Batch = Batch

@@ -101,4 +101,4 @@ class Call {
   }
 }
 
-module.exports = { Call }
+exports.Call = Call

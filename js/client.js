@@ -81,4 +81,4 @@ class ProtectedClient extends EventEmitter {
   }
 }
 
-module.exports = { ProtectedClient }
+exports.ProtectedClient = ProtectedClient

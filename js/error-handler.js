@@ -42,4 +42,5 @@ function errorHandler() {
   }
 }
 
-module.exports = { errorHandler, publicError }
+exports.errorHandler = errorHandler
+exports.publicError = publicError

@@ -71,4 +71,9 @@ function checked(run) {
   }
 }
 
-module.exports = { ApiError, RetryExhaustedError, apiError, checked, errorFrom, hide }
+exports.ApiError = ApiError
+exports.RetryExhaustedError = RetryExhaustedError
+exports.apiError = apiError
+exports.checked = checked
+exports.errorFrom = errorFrom
+exports.hide = hide

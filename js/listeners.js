@@ -26,4 +26,6 @@ function emitSafely(emitter, name, ...args) {
   for (const listener of emitter.rawListeners(name)) callSafely(`A '${name}' listener`, listener, emitter, args)
 }
 
-module.exports = { callSafely, emitSafely, warn }
+exports.callSafely = callSafely
+exports.emitSafely = emitSafely
+exports.warn = warn

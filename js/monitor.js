@@ -44,4 +44,5 @@ function monitorOf(client) {
   return new RateLimitMonitor(client.monitor())
 }
 
-module.exports = { RateLimitMonitor, monitorOf }
+exports.RateLimitMonitor = RateLimitMonitor
+exports.monitorOf = monitorOf

@@ -121,4 +121,5 @@ function completionOf(result, model = 'fallback') {
   return { id: 'fallback', object: 'chat.completion', created: Math.floor(Date.now() / 1000), model, ...more, choices }
 }
 
-module.exports = { Form, perform }
+exports.Form = Form
+exports.perform = perform

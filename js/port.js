@@ -101,4 +101,6 @@ function thePort() {
   return (port ??= new Port())
 }
 
-module.exports = { Kind, Port, thePort }
+exports.Kind = Kind
+exports.Port = Port
+exports.thePort = thePort

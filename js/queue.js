@@ -67,4 +67,4 @@ class GlobalRequestQueue {
   }
 }
 
-module.exports = { GlobalRequestQueue }
+exports.GlobalRequestQueue = GlobalRequestQueue

@@ -112,4 +112,4 @@ function untilAborted(work, signal) {
   })
 }
 
-module.exports = { SafeRetryHandler }
+exports.SafeRetryHandler = SafeRetryHandler

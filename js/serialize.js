@@ -70,4 +70,6 @@ function requestJson(request, marker, lifted) {
   return JSON.stringify(lift(request, marker, lifted, 0)) ?? 'null'
 }
 
-module.exports = { callOptionsJson, optionsJson, requestJson }
+exports.callOptionsJson = callOptionsJson
+exports.optionsJson = optionsJson
+exports.requestJson = requestJson

@@ -86,4 +86,4 @@ class Session {
   }
 }
 
-module.exports = { Session }
+exports.Session = Session

@@ -31,4 +31,6 @@ function isSignal(signal) {
   return typeof signal?.aborted === 'boolean' && typeof signal.addEventListener === 'function'
 }
 
-module.exports = { isSignal, unwatch, watch }
+exports.isSignal = isSignal
+exports.unwatch = unwatch
+exports.watch = watch

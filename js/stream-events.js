@@ -67,4 +67,5 @@ function eventResponse(source) {
   return new Response(body, { headers: HEADERS })
 }
 
-module.exports = { eventResponse, pipeEvents }
+exports.eventResponse = eventResponse
+exports.pipeEvents = pipeEvents

@@ -184,4 +184,6 @@ function streamOf(completion, meta) {
   return new ChatStream(channel)
 }
 
-module.exports = { Channel, ChatStream, streamOf }
+exports.Channel = Channel
+exports.ChatStream = ChatStream
+exports.streamOf = streamOf

@@ -14,4 +14,4 @@ function checkTask(fn, options, known) {
   if (options.signal?.aborted) throw options.signal.reason
 }
 
-module.exports = { checkTask }
+exports.checkTask = checkTask
