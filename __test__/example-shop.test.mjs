@@ -1,0 +1,42 @@
+import assert from 'node:assert/strict'
+import { test } from 'node:test'
+import { startMockProvider } from 'llm-breakwater/testing'
+import { startExample } from './support/example.mjs'
+
+test('the demo answers every customer through a rush and an outage, and ends', async (t) => {
+  const { code, stdout, stderr } = await startExample(t, 'shop').ended
+  assert.deepEqual([code, stderr], [0, ''])
+  assert.match(stdout, /200 customers in .*: 200 from the provider/)
+  assert.match(stdout, /circuit open[^]*circuit half-open[^]*circuit closed[^]*successRate/)
+  assert.match(stdout, /\d+ from the cache/)
+  assert.match(stdout, /\d+ from the fallback/)
+  assert.doesNotMatch(stdout, /failed with/)
+})
+
+test('--live serves the provider that the environment names, and sends no load', async (t) => {
+  const mock = await startMockProvider({ apiKey: 'secret' })
+  t.after(mock.close)
+  const { output } = startExample(t, 'shop', ['--live'], mock)
+  await mock.until(() => output.stdout.includes('/chat'), 30_000)
+  const [url] = output.stdout.match(/http:\S+/)
+  const post = (body) => fetch(url, { method: 'POST', headers: { 'content-type': 'application/json' }, body })
+
+  assert.deepEqual(await (await post('{"message":"Hi"}')).json(), { reply: 'echo: Hi', source: 'provider' })
+  for (const body of ['', '{', '{"message":3}', '{"message":" "}']) {
+    const response = await post(body)
+    assert.deepEqual([response.status, typeof (await response.json()).error], [400, 'string'])
+  }
+  assert.deepEqual(
+    mock.requests.map(({ body }) => body.model),
+    ['live-model'],
+  )
+
+  mock.script(401)
+  assert.equal((await post('{"message":"Hi again"}')).status, 502)
+})
+
+test('--live with no key says what to set', async (t) => {
+  const { code, stderr } = await startExample(t, 'shop', ['--live']).ended
+  assert.equal(code, 2)
+  assert.match(stderr, /OPENAI_API_KEY/)
+})
