@@ -2,13 +2,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use napi::Result;
-use napi::bindgen_prelude::Function;
+use napi::bindgen_prelude::{Function, Utf16String};
 use napi_derive::napi;
 
 use super::monitor::Monitor;
 use super::port::Port;
 use super::{invalid, json};
-use crate::engine::call::{Kind, Submission};
+use crate::engine::call::{Kind, Submission, Utf16};
 use crate::engine::options::trim;
 use crate::engine::port::Command;
 use crate::engine::{batch, client};
@@ -50,7 +50,14 @@ impl Client {
     }
 
     #[napi(catch_unwind)]
-    pub fn start(&self, id: u32, kind: u32, skeleton: String, lifted: Option<Vec<String>>, options: Option<String>) {
+    pub fn start(
+        &self,
+        id: u32,
+        kind: u32,
+        skeleton: String,
+        lifted: Option<Vec<Utf16String>>,
+        options: Option<String>,
+    ) {
         let kind = match kind {
             1 => Kind::Text,
             2 => Kind::Embeddings,
@@ -109,7 +116,7 @@ impl Batch {
     }
 
     #[napi(catch_unwind)]
-    pub fn start(&self, id: u32, skeleton: String, lifted: Option<Vec<String>>) {
+    pub fn start(&self, id: u32, skeleton: String, lifted: Option<Vec<Utf16String>>) {
         let call = Submission { batch: Some(self.inner.clone()), ..submission(&self.inner.client, skeleton, lifted) };
         self.inner.client.port.submit(id, Command::Call(call));
     }
@@ -126,7 +133,8 @@ pub fn chunks_of(completion: String) -> String {
     chunks_from_completion(&completion).join(",\n")
 }
 
-fn submission(client: &Arc<client::Client>, skeleton: String, lifted: Option<Vec<String>>) -> Submission {
-    let (client, lifted, started) = (client.clone(), lifted.unwrap_or_default(), Instant::now());
+fn submission(client: &Arc<client::Client>, skeleton: String, lifted: Option<Vec<Utf16String>>) -> Submission {
+    let lifted = lifted.into_iter().flatten().map(|text| Box::new(text) as Utf16).collect();
+    let (client, started) = (client.clone(), Instant::now());
     Submission { client, kind: Kind::BatchItem, skeleton, lifted, options: None, batch: None, started }
 }

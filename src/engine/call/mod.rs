@@ -34,12 +34,15 @@ pub enum Kind {
     BatchItem,
 }
 
+/// A long string as JavaScript holds it. Copying that out takes its thread a tenth of the time that UTF-8 would.
+pub type Utf16 = Box<dyn std::ops::Deref<Target = [u16]> + Send>;
+
 /// A call as it leaves JavaScript. All reading and checking happens on the engine's thread.
 pub struct Submission {
     pub client: Arc<Client>,
     pub kind: Kind,
     pub skeleton: String,
-    pub lifted: Vec<String>,
+    pub lifted: Vec<Utf16>,
     pub options: Option<String>,
     pub batch: Option<Arc<Batch>>,
     pub started: Instant,
@@ -47,7 +50,7 @@ pub struct Submission {
 
 impl Submission {
     pub fn bytes(&self) -> usize {
-        self.skeleton.len() + self.lifted.iter().map(String::len).sum::<usize>()
+        self.skeleton.len() + self.lifted.iter().map(|text| text.len()).sum::<usize>()
     }
 }
 
@@ -100,6 +103,7 @@ pub fn start(id: u32, submission: Submission) -> Option<impl Future<Output = ()>
 impl Call {
     fn new(id: u32, submission: Submission) -> Outcome<Box<Self>> {
         let Submission { client, kind, skeleton, lifted, options, batch, started } = submission;
+        let lifted: Vec<String> = lifted.into_iter().map(|text| to_utf8(&text)).collect();
         let request = Request::assemble(&skeleton, client.port.marker(), &lifted).map_err(Failure::invalid)?;
         let options = match (&batch, options) {
             (Some(batch), _) => batch.options.clone(),
@@ -158,6 +162,17 @@ impl Call {
     fn admits(&self, stop: usize) -> bool {
         self.upstream(stop).state.lock().breaker.would_admit()
     }
+}
+
+/// Half an emoji becomes U+FFFD.
+fn to_utf8(text: &[u16]) -> String {
+    // Most text is ASCII, so room for the worst case is made only for what is left after a first pass.
+    let mut utf8 = "\0".repeat(text.len());
+    let (read, written) = encoding_rs::mem::convert_utf16_to_str_partial(text, &mut utf8);
+    utf8.truncate(written);
+    let mut rest = "\0".repeat((text.len() - read) * 3);
+    let written = encoding_rs::mem::convert_utf16_to_str(&text[read..], &mut rest);
+    utf8 + &rest[..written]
 }
 
 fn operation_of(kind: Kind, request: &Request) -> Result<Operation, String> {
