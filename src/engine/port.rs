@@ -3,7 +3,8 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
@@ -17,12 +18,16 @@ use super::failure::{Code, Failure};
 pub use super::message::Attachment;
 use super::message::Message;
 use super::{probe, runtime};
+use crate::policy::coalesce;
 
 /// A long loop of calls is started, and held to the queue's bounds, while it still runs.
 const FLUSH_AT_COMMANDS: usize = 64;
 const FLUSH_AT_BYTES: usize = 1 << 20;
 /// Far below the longest string that JavaScript can hold.
 const LOT_BYTES: usize = 1 << 20;
+
+/// Each open stream of the process holds a clone.
+pub(super) static STREAMS: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
 
 pub enum Command {
     Call(Submission),
@@ -139,10 +144,16 @@ impl Port {
     }
 
     async fn announce(self: Arc<Self>, wake: impl Fn()) {
+        let mut last_wake = Instant::now();
         while !self.is_closed() {
             self.outbox_filled.notified().await;
-            // Calls that are about to end share this wake-up.
+            let pause =
+                coalesce::pause(last_wake.elapsed(), self.running.lock().len(), Arc::strong_count(&STREAMS) - 1);
+            // The whole thread sleeps: it would otherwise be woken for each reply, and tokio's timers are too coarse.
+            std::thread::sleep(pause);
+            // Calls whose replies have arrived end first, and share this wake-up.
             tokio::task::yield_now().await;
+            last_wake = Instant::now();
             wake();
         }
     }

@@ -2,6 +2,7 @@
 
 pub mod backoff;
 pub mod breaker;
+pub mod coalesce;
 pub mod context;
 pub mod health;
 pub mod hedge;

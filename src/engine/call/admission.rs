@@ -118,6 +118,7 @@ impl Call {
                     Err(None) => continue,
                     Err(Some(reason)) => reason == Reason::Ramp,
                 };
+                waits.lanes.reserve_exact(1);
                 waits.lanes.push((stop, gate, Ask { could_spill: spills && is_brief && ask.has_other_lanes, ..ask }));
             }
             if is_brief || !spills {

@@ -19,6 +19,7 @@ impl Call {
     pub(super) async fn relay(&mut self, mut sent: Sent, mut stream: Box<OpenStream>, request_id: Option<String>) {
         let (port, stop, first_content) = (self.client.port.clone(), sent.stop, Instant::now());
         sent.gate.pass_trial(first_content);
+        let _is_open = crate::engine::port::STREAMS.clone();
         let mut reports = port.replies(self.id);
         port.post(self.id, Message::StreamOpened { meta: self.meta(stop, request_id.as_deref()) });
 
