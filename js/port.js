@@ -2,9 +2,10 @@
 // This thread's link to the engine: hands each message to whoever waits for it.
 const { setInterval } = require('node:timers')
 const native = require('./binding')
+const { IdTable } = require('./id-table')
 
 /**
- * @import { Event, Message } from './native'
+ * @import { Message } from './native'
  * @typedef {{ receive(message: Message, attachment: any): void }} Receiver
  */
 
@@ -18,29 +19,27 @@ const Kind = /** @type {const} */ ({
   streamEnded: 6,
   go: 7,
 })
-/** Ids stay small integers, which V8 does not allocate. */
-const LAST_ID = 2 ** 30 - 1
 
 class Port {
   link = new native.Port(() => this.drain())
   marker = this.link.marker()
-  /** @type {Map<number, Receiver>} */
-  receivers = new Map()
+  /** @type {IdTable<Receiver>} */
+  receivers = new IdTable()
   /** For the events that no pending call caused. @type {Map<number, WeakRef<Receiver>>} */
   #clients = new Map()
   #collected = new FinalizationRegistry((/** @type {number} */ id) => this.#clients.delete(id))
   /** Nothing native holds the event loop, so this does while anyone waits. */
-  #anchor = setInterval(() => {}, LAST_ID).unref()
+  #anchor = setInterval(() => {}, 2 ** 30).unref()
   #holds = 0
-  #lastId = 0
   #isDraining = false
   #willFlush = false
 
   /** @returns {number} */
   nextId() {
-    do this.#lastId = (this.#lastId % LAST_ID) + 1
-    while (this.receivers.has(this.#lastId) || this.#clients.has(this.#lastId))
-    return this.#lastId
+    let id
+    do id = this.receivers.nextId()
+    while (this.#clients.has(id))
+    return id
   }
 
   /** @param {number} id @param {Receiver} client */
