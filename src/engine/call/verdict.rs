@@ -123,20 +123,23 @@ impl Call {
         }
     }
 
-    /// The error of a call that no provider is left for: the preferred provider's last.
+    /// The error of a call that no provider is left for: the preferred provider's last. One that cannot take such a
+    /// request gives way, so that another's outage is not blamed on the caller.
     pub(super) fn give_up(&self, now: Instant) -> Box<Failure> {
         let is_out_of_retries = self.retries >= self.client.options.max_retries;
-        let order = std::iter::once(self.preferred).chain((0..self.stops.len()).filter(|&it| it != self.preferred));
-        let last_errors = order.filter_map(|stop| {
+        let from = |first| std::iter::once(first).chain((0..self.stops.len()).filter(move |&it| it != first));
+        let can_take = |&stop: &usize| self.stops[stop].failure.as_ref().is_none_or(|it| it.code != Code::Invalid);
+        let first = from(self.preferred).find(can_take).unwrap_or(self.preferred);
+        let last_errors = from(first).filter_map(|stop| {
             let stop = &self.stops[stop];
             let exhausted = stop.is_exhausted || (is_out_of_retries && matches!(stop.next, Next::Failed { .. }));
             stop.failure.as_deref().map(|failure| Failure { exhausted, ..failure.clone() })
         });
         let errors: Vec<Failure> = last_errors.collect();
-        let is_shut_out = self.stops[self.preferred].failure.is_none();
+        let is_shut_out = self.stops[first].failure.is_none();
         let mut failure = match errors.iter().find(|error| !(is_shut_out && error.code.is_callers())) {
             Some(error) => Box::new(error.clone()),
-            None => self.circuit_open(now),
+            None => self.circuit_open(first, now),
         };
         if errors.len() > 1 || failure.code == Code::OpenBreaker {
             failure.errors = errors;
@@ -144,8 +147,8 @@ impl Call {
         failure
     }
 
-    fn circuit_open(&self, now: Instant) -> Box<Failure> {
-        let mut failure = Failure::at(&self.upstream(self.preferred).name, Code::OpenBreaker, "has an open circuit");
+    fn circuit_open(&self, stop: usize, now: Instant) -> Box<Failure> {
+        let mut failure = Failure::at(&self.upstream(stop).name, Code::OpenBreaker, "has an open circuit");
         let reopening = (0..self.stops.len()).filter_map(|stop| self.upstream(stop).state.lock().breaker.reopens_at());
         failure.retry_after = reopening.min().map(|at| millis(at - now));
         failure
