@@ -1,0 +1,57 @@
+// Builds a platform's binary so that it also loads on systems older than the one that built it.
+import { spawnSync } from 'node:child_process'
+import { existsSync } from 'node:fs'
+import { delimiter } from 'node:path'
+import { compile } from '../cargo.mjs'
+import { fromCondaForge, fromPyPI } from '../tools.mjs'
+import { RUST_TARGETS } from './targets.mjs'
+
+/** Node 20's own floor: RHEL 8, Debian 10. */
+const GLIBC = '2.28'
+const ZIG = ['cargo-zigbuild==0.24.1', 'ziglang==0.14.1']
+/** Without its dependencies, which are a second C compiler. */
+const CONDA_RUST = [
+  '--no-deps',
+  'rust=1.94.0',
+  'rust-src=1.94.0',
+  'rust-std-x86_64-unknown-linux-gnu=1.94.0',
+  'rust-std-aarch64-unknown-linux-gnu=1.94.0',
+]
+
+/** @param {string} folder @param {NodeJS.ProcessEnv} env @returns {NodeJS.ProcessEnv} */
+const withPrograms = (folder, env) => ({ ...env, PATH: `${folder}${delimiter}${env.PATH}` })
+
+/** @param {string} target @param {NodeJS.ProcessEnv} env */
+function hasTarget(target, env) {
+  const rustc = spawnSync('rustc', ['--print', 'target-libdir', '--target', target], { env, encoding: 'utf8' })
+  return rustc.status === 0 && existsSync(rustc.stdout.trim())
+}
+
+/**
+ * The Rust on the PATH if it has the target, else conda-forge's, which compiles musl's standard library from source.
+ * @param {string} target
+ * @returns {{ env: NodeJS.ProcessEnv, args: string[] } | undefined}
+ */
+function rustFor(target) {
+  if (hasTarget(target, process.env)) return { env: process.env, args: [] }
+  const programs = process.platform === 'linux' && target.includes('linux') && fromCondaForge('rust', CONDA_RUST)
+  if (!programs) return undefined
+  const env = withPrograms(programs, process.env)
+  if (hasTarget(target, env)) return { env, args: [] }
+  return { env: { ...env, RUSTC_BOOTSTRAP: '1' }, args: ['-Zbuild-std=std,panic_unwind'] }
+}
+
+/** @param {string} platform @param {string} folder @returns {boolean} False if no Rust here has the target. */
+export function buildFor(platform, folder) {
+  const target = RUST_TARGETS[platform]
+  const rust = rustFor(target)
+  if (!rust) {
+    console.error(`Did not build ${platform}: run \`rustup target add ${target}\` first.`)
+    return false
+  }
+  const isLinux = platform.startsWith('linux')
+  const env = isLinux ? withPrograms(fromPyPI('zig', ZIG), rust.env) : rust.env
+  const args = ['--release', '--locked', '--target', platform.endsWith('gnu') ? `${target}.${GLIBC}` : target]
+  compile([isLinux ? 'zigbuild' : 'build', ...args, ...rust.args], { platform, folder, env })
+  return true
+}
