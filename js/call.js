@@ -20,6 +20,8 @@ class Call {
   channel
   /** @type {Float64Array | undefined} */
   vectors
+  /** @type {import('./trace').Trace | undefined} */
+  trace
   /** Messages arrive in no context of their own, so the caller's is kept. */
   context = new AsyncResource('LlmBreakwaterCall')
   /** @type {(outcome: Outcome) => void} */
@@ -51,6 +53,7 @@ class Call {
 
   /** @param {Message} message @param {any} attachment */
   receive(message, attachment) {
+    this.trace?.receive(message)
     if (message[0] === Kind.event) return this.context.runInAsyncScope(() => this.session.receive(message, this.tag))
     if (message[0] === Kind.score) return void this.context.runInAsyncScope(() => this.#score(message[2]))
     if (message[0] === Kind.chunks) return this.channel?.push(attachment, message[2])
@@ -71,6 +74,7 @@ class Call {
   abort(reason) {
     if (this.session.port.receivers.get(this.id) !== this) return
     this.session.port.link.cancel(this.id)
+    this.trace?.abort()
     this.#end()
     if (this.channel) this.channel.close(reason)
     else this.#reject(reason)

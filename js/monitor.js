@@ -1,6 +1,9 @@
 'use strict'
 const native = require('./binding')
 const { checked } = require('./errors')
+const { optionsJson } = require('./serialize')
+
+/** @import { PrometheusOptions } from '../index.js' */
 
 class RateLimitMonitor {
   #native
@@ -31,6 +34,22 @@ class RateLimitMonitor {
 
   shouldAlert() {
     return this.#native.shouldAlert()
+  }
+
+  /** @param {PrometheusOptions} [options] */
+  toPrometheus(options) {
+    return checked(() => native.toPrometheus([this.#native], [optionsJson(options)]))
+  }
+
+  /** @param {Iterable<PrometheusOptions & { monitor: RateLimitMonitor }>} entries */
+  static toPrometheus(entries) {
+    const all = Symbol.iterator in Object(entries) ? [...entries] : undefined
+    if (!all?.every((entry) => entry?.monitor instanceof RateLimitMonitor && Object.hasOwn(entry, 'monitor'))) {
+      throw new TypeError('RateLimitMonitor.toPrometheus takes [{ monitor: client.monitor, labels }, ...]')
+    }
+    const monitors = all.map(({ monitor }) => monitor.#native)
+    const options = all.map(({ monitor: _monitor, ...rest }) => optionsJson(rest))
+    return checked(() => native.toPrometheus(monitors, options))
   }
 }
 

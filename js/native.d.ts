@@ -28,6 +28,7 @@ export type Message = Answer | Failed | Event | Score | StreamOpened | Chunks | 
 export class Port {
   constructor(wake: () => void)
   marker(): string
+  setTraced(isTraced: boolean): void
   flush(): void
   cancel(id: number): void
   reply(id: number, number: number): void
@@ -41,6 +42,8 @@ export class Client {
   checkHealth(id: number): void
   batch(options: string): Batch
   monitor(): Monitor
+  keepHistory(): void
+  snapshot(): string
   status(): string
   bestProvider(): string
   setCircuit(provider: string | undefined, open: boolean): void
@@ -80,4 +83,5 @@ export class RetryHandler {
   tick(): number | null
 }
 
+export function toPrometheus(monitors: Monitor[], options: string[]): string
 export function chunksOf(completion: string): string

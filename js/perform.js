@@ -6,6 +6,7 @@ const { emitSafely } = require('./listeners')
 const { Kind } = require('./port')
 const { callOptionsJson, requestJson } = require('./serialize')
 const { ChatStream, streamOf } = require('./stream')
+const { beginTrace } = require('./trace')
 
 /**
  * @import { Session } from './session'
@@ -54,7 +55,8 @@ async function perform(session, form, request, options, batch) {
  * @param {Call} call @param {number} form @param {unknown} request @param {CallOptions} [options]
  * @param {BatchLink} [batch]
  */
-function start({ session, id, signal, tag }, form, request, options, batch) {
+function start(call, form, request, options, batch) {
+  const { session, id, signal, tag } = call
   if (signal?.aborted) throw signal.reason
   if (session.isShutDown) throw refuse(session, apiError('ESHUTDOWN', 'The client has been shut down', { tag }))
   /** @type {string[]} */
@@ -67,6 +69,7 @@ function start({ session, id, signal, tag }, form, request, options, batch) {
     const message = 'The request cannot be written as JSON: it is circular, nested too deeply, or holds a bigint'
     throw refuse(session, apiError('EINVALID', message, { cause, tag }))
   }
+  beginTrace(call, request)
   if (batch) batch.native.start(id, skeleton, lifted)
   else if (lifted.length > 0 || json) session.native.start(id, form, skeleton, lifted, json)
   else session.native.start(id, form, skeleton)

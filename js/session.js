@@ -7,6 +7,7 @@ const native = require('./binding')
 const { Call } = require('./call')
 const { checked, errorFrom } = require('./errors')
 const { emitSafely } = require('./listeners')
+const { monitorOf } = require('./monitor')
 const { Kind, thePort } = require('./port')
 const { optionsJson } = require('./serialize')
 
@@ -51,6 +52,7 @@ class Session {
   receive(message, tag) {
     if (message[0] !== Kind.event || this.emitter.listenerCount(message[3].name) === 0) return
     const { name, detail } = message[3]
+    if (name === 'alert') return emitSafely(this.emitter, name, monitorOf(this.native).getReport())
     if (detail.error) detail.error = errorFrom(detail.error, tag)
     if (tag !== undefined) detail.tag = tag
     emitSafely(this.emitter, name, detail)

@@ -47,7 +47,6 @@ impl Client {
             state.since = now;
             let event = match state.breaker.state() {
                 CircuitState::Open => {
-                    self.monitor.lock().record_circuit_open();
                     self.tick_at(index, state.breaker.reopens_at());
                     Event::Open { provider, error }
                 }

@@ -1,7 +1,7 @@
 //! What one `ProtectedClient` owns. Lanes and connections belong to the process, so a client is cheap.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -10,12 +10,14 @@ use serde::Serialize;
 use tokio::sync::Notify;
 
 use super::cache::Cache;
+use super::failure::Code;
 use super::message::{Event, Message};
 use super::options::{Checked, ClientOptions};
 use super::port::Port;
 use super::probe;
 use super::upstream::Upstream;
 use crate::monitor::Monitor;
+use crate::monitor::history::History;
 use crate::policy::health::HealthState;
 use crate::policy::hedge::HedgeBudget;
 use crate::provider::surroundings::Surroundings;
@@ -39,7 +41,9 @@ pub struct Stats {
 pub struct Client {
     id: u32,
     pub port: Arc<Port>,
-    pub monitor: Arc<Mutex<Monitor>>,
+    pub monitor: Mutex<Monitor>,
+    /// Only once it has a dashboard.
+    pub(super) history: OnceLock<Box<Mutex<History<Code>>>>,
     pub(super) options: ClientOptions,
     pub(super) upstreams: Vec<Upstream>,
     pub(super) stats: Mutex<Stats>,
@@ -57,7 +61,8 @@ impl Client {
         let client = Arc::new(Self {
             id,
             port,
-            monitor: Arc::default(),
+            monitor: Mutex::default(),
+            history: OnceLock::new(),
             upstreams: providers.into_iter().map(|it| Upstream::new(it, &options, rng.get_seed())).collect(),
             stats: Mutex::default(),
             rng: Mutex::new(rng),
@@ -82,6 +87,7 @@ impl Client {
     }
 
     pub(super) fn emit(&self, call: u32, event: Event) {
+        self.observe(&event);
         self.port.post(call, Message::Event { client: self.id, event });
     }
 

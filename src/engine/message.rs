@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::attempt_record::{AttemptEnd, AttemptStart};
 use super::failure::Failure;
 use crate::policy::health::HealthState;
 
@@ -70,6 +71,10 @@ pub enum Event<'a> {
         provider: &'a str,
         health: HealthState,
     },
+    Alert {},
+    /// These two are for `js/trace.js`, not for the client's listeners.
+    AttemptStart(AttemptStart<'a>),
+    AttemptEnd(AttemptEnd<'a>),
 }
 
 /// Travels beside the text, for what JavaScript should not have to parse.

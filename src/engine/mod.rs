@@ -1,15 +1,18 @@
 //! Runs calls on one thread of its own: route, queue, attempt, retry, fail over.
 
 mod attempt;
+mod attempt_record;
 pub mod batch;
 mod cache;
 pub mod call;
 mod circuit;
 pub mod client;
+mod dashboard;
 mod failure;
 mod fault;
 mod lane;
 mod message;
+mod observe;
 pub mod options;
 pub mod port;
 pub mod probe;

@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
@@ -59,6 +60,7 @@ struct Running {
 #[derive(Default)]
 pub struct Port {
     marker: String,
+    is_traced: AtomicBool,
     inbox: Mutex<Inbox>,
     inbox_filled: Notify,
     outbox: Mutex<Outbox>,
@@ -80,6 +82,15 @@ impl Port {
     /// Stands in a request for each long string that JavaScript lifted out. No user's text can guess it.
     pub fn marker(&self) -> &str {
         &self.marker
+    }
+
+    /// Whether anything on the thread wants to hear of attempts.
+    pub fn set_traced(&self, is_traced: bool) {
+        self.is_traced.store(is_traced, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_traced(&self) -> bool {
+        self.is_traced.load(Ordering::Relaxed)
     }
 
     /// The thread has ended: its calls are dropped, which frees their places, slots and sockets.

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::client::{Client, Stats};
 use super::upstream::Upstream;
+use crate::monitor::reading::{Limits, ProviderStatus, Reading, Usage};
 use crate::monitor::{epoch_millis, millis};
 use crate::policy::breaker::CircuitState;
-use crate::policy::health::HealthState;
 use crate::provider::answer::TokenUsage;
 
 #[derive(Serialize)]
@@ -20,51 +20,19 @@ pub struct Status {
     providers: Vec<ProviderStatus>,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ProviderStatus {
-    name: String,
-    state: CircuitState,
-    since: u64,
-    health: HealthState,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    last_check: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    latency: Option<f64>,
-    successes: u64,
-    failures: u64,
-    consecutive_failures: u32,
-    usage: Usage,
-    queued: u32,
-    in_flight: u32,
-    limits: Limits,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Usage {
-    input_tokens: u64,
-    output_tokens: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cost: Option<f64>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Limits {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    rpm: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tpm: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    max_concurrent: Option<u32>,
-}
-
 impl Client {
     pub fn status(&self) -> Status {
         let providers: Vec<_> = self.upstreams.iter().map(|upstream| self.provider_status(upstream)).collect();
         let state = providers.iter().map(|provider| provider.state).min().unwrap_or(CircuitState::Closed);
         Status { state, is_open: state == CircuitState::Open, stats: *self.stats.lock(), providers }
+    }
+
+    pub fn reading(&self) -> Reading {
+        // Before the monitor's lock, which events take while they hold a provider's.
+        let statuses = self.status().providers.into_iter().enumerate();
+        let tallies = &self.monitor.lock().tallies;
+        let providers = statuses.map(|(index, status)| (status, tallies.read(index))).collect();
+        Reading { providers, unassigned: tallies.unassigned() }
     }
 
     /// Where the next call would go first.

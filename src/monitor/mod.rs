@@ -1,11 +1,18 @@
 //! What an operator needs to know about the calls so far, in memory that does not grow with their number.
 
+pub mod exposition;
+pub mod history;
+pub mod labels;
+pub mod reading;
+pub mod tally;
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::Serialize;
 
 use crate::policy::rolling::Rolling;
+use tally::{CallOutcome, Tallies};
 
 const RECENT: Duration = Duration::from_secs(300);
 const ALERT_FAILURE_SHARE: f64 = 0.05;
@@ -27,6 +34,10 @@ struct Slice {
 
 #[derive(Debug)]
 pub struct Monitor {
+    pub tallies: Tallies,
+    /// A timer is looking at the alert.
+    pub is_watched: bool,
+    is_alerting: bool,
     total: Counts,
     total_latency: Duration,
     circuit_opens: u64,
@@ -53,6 +64,9 @@ pub struct Report {
 impl Default for Monitor {
     fn default() -> Self {
         Self {
+            tallies: Tallies::default(),
+            is_watched: false,
+            is_alerting: false,
             total: Counts::default(),
             total_latency: Duration::ZERO,
             circuit_opens: 0,
@@ -63,7 +77,22 @@ impl Default for Monitor {
 }
 
 impl Monitor {
-    pub fn record_request(&mut self, now: Instant, latency: Duration, success: bool) {
+    pub fn record_call(
+        &mut self,
+        now: Instant,
+        provider: Option<usize>,
+        outcome: CallOutcome,
+        latency: Duration,
+        queued: Duration,
+    ) {
+        let tally = self.tallies.of(provider);
+        tally.calls[outcome as usize] += 1;
+        tally.call_duration.record(latency);
+        tally.queue_wait.record(queued);
+        self.record_request(now, latency, outcome == CallOutcome::Success);
+    }
+
+    fn record_request(&mut self, now: Instant, latency: Duration, success: bool) {
         self.total_latency = self.total_latency.saturating_add(latency);
         let slice = self.recent.current(now);
         *slice.latencies.entry(three_digits(latency.as_micros() as u64)).or_default() += 1;
@@ -73,13 +102,15 @@ impl Monitor {
         }
     }
 
-    pub fn record_rate_limit(&mut self, now: Instant) {
+    pub fn record_rate_limit(&mut self, now: Instant, provider: Option<usize>) {
+        self.tallies.of(provider).rate_limits += 1;
         self.total.rate_limits += 1;
         self.recent.current(now).counts.rate_limits += 1;
         self.last_rate_limit = Some(now);
     }
 
-    pub fn record_circuit_open(&mut self) {
+    pub fn record_circuit_open(&mut self, provider: Option<usize>) {
+        self.tallies.of(provider).circuit_opens += 1;
         self.circuit_opens += 1;
     }
 
@@ -100,6 +131,17 @@ impl Monitor {
     pub fn should_alert(&self, now: Instant) -> bool {
         let recent = self.recent_counts(now);
         recent.failures as f64 > recent.requests as f64 * ALERT_FAILURE_SHARE || recent.rate_limits > ALERT_RATE_LIMITS
+    }
+
+    /// True once when `should_alert` has turned true, and again only after it was seen to be false.
+    pub fn raises_alert(&mut self, now: Instant) -> bool {
+        let is_alerting = self.should_alert(now);
+        !std::mem::replace(&mut self.is_alerting, is_alerting) && is_alerting
+    }
+
+    pub fn has_recent_trouble(&self, now: Instant) -> bool {
+        let recent = self.recent_counts(now);
+        recent.failures + recent.rate_limits > 0
     }
 
     pub fn report(&self, now: Instant) -> Report {
@@ -166,13 +208,25 @@ mod tests {
     }
 
     #[test]
+    fn the_alert_is_raised_once_when_successes_grow_old_and_again_after_it_has_cleared() {
+        let (start, mut monitor) = (Instant::now(), Monitor::default());
+        (0..100).for_each(|_| monitor.record_request(start, Duration::ZERO, true));
+        monitor.record_request(start + RECENT / 2, Duration::ZERO, false);
+        let raised = [RECENT / 2, RECENT, RECENT, RECENT * 2].map(|later| monitor.raises_alert(start + later));
+        assert_eq!(raised, [false, true, false, false]);
+        assert!(!monitor.has_recent_trouble(start + RECENT * 2));
+        monitor.record_request(start + RECENT * 2, Duration::ZERO, false);
+        assert!(monitor.raises_alert(start + RECENT * 2));
+    }
+
+    #[test]
     fn it_alerts_over_five_percent_failures_or_ten_rate_limits_and_clears_with_time() {
         let (now, mut failing, mut limited) = (Instant::now(), Monitor::default(), Monitor::default());
         (0..100).for_each(|n| failing.record_request(now, Duration::ZERO, n >= 5));
-        (0..10).for_each(|_| limited.record_rate_limit(now));
+        (0..10).for_each(|_| limited.record_rate_limit(now, None));
         assert!(!failing.should_alert(now) && !limited.should_alert(now));
         failing.record_request(now, Duration::ZERO, false);
-        limited.record_rate_limit(now);
+        limited.record_rate_limit(now, None);
         assert!(failing.should_alert(now) && limited.should_alert(now));
         assert!(!failing.should_alert(now + RECENT) && !limited.should_alert(now + RECENT));
     }

@@ -79,7 +79,17 @@ impl Client {
 
     #[napi(catch_unwind)]
     pub fn monitor(&self) -> Monitor {
-        Monitor { inner: self.inner.monitor.clone() }
+        Monitor::of(self.inner.clone())
+    }
+
+    #[napi(catch_unwind)]
+    pub fn keep_history(&self) {
+        self.inner.keep_history();
+    }
+
+    #[napi(catch_unwind)]
+    pub fn snapshot(&self) -> Result<String> {
+        json(&self.inner.snapshot())
     }
 
     #[napi(catch_unwind)]

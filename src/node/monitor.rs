@@ -2,24 +2,55 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use napi::Result;
+use napi::bindgen_prelude::ClassInstance;
 use napi_derive::napi;
 use parking_lot::Mutex;
 
 use super::{invalid, json};
+use crate::engine::client::{Client, NO_CALL};
 use crate::engine::options::FOREVER;
-use crate::monitor;
+use crate::monitor::labels::Labels;
+use crate::monitor::reading::Reading;
+use crate::monitor::tally::CallOutcome;
+use crate::monitor::{self, exposition};
+
+enum Owner {
+    Itself(Box<Mutex<monitor::Monitor>>),
+    Client(Arc<Client>),
+}
 
 #[napi]
-#[derive(Default)]
 pub struct Monitor {
-    pub(super) inner: Arc<Mutex<monitor::Monitor>>,
+    owner: Owner,
+}
+
+impl Monitor {
+    pub(super) fn of(client: Arc<Client>) -> Self {
+        Self { owner: Owner::Client(client) }
+    }
+
+    fn counts(&self) -> &Mutex<monitor::Monitor> {
+        match &self.owner {
+            Owner::Itself(monitor) => monitor,
+            Owner::Client(client) => &client.monitor,
+        }
+    }
+
+    fn reading(&self) -> Reading {
+        match &self.owner {
+            Owner::Itself(monitor) => {
+                Reading { providers: Vec::new(), unassigned: Some(monitor.lock().tallies.of(None).clone()) }
+            }
+            Owner::Client(client) => client.reading(),
+        }
+    }
 }
 
 #[napi]
 impl Monitor {
     #[napi(constructor, catch_unwind)]
     pub fn new() -> Self {
-        Self::default()
+        Self { owner: Owner::Itself(Box::default()) }
     }
 
     #[napi(catch_unwind)]
@@ -27,17 +58,23 @@ impl Monitor {
         let latency = Duration::try_from_secs_f64(millis / 1000.0);
         let latency =
             latency.map_err(|_| invalid(format!("duration must be milliseconds, 0 or more, got {millis}")))?;
-        let mut monitor = self.inner.lock();
-        monitor.record_request(Instant::now(), latency.min(FOREVER), success);
-        if status == Some(429) {
-            monitor.record_rate_limit(Instant::now());
+        let (now, outcome) = (Instant::now(), if success { CallOutcome::Success } else { CallOutcome::Failure });
+        let record = |monitor: &mut monitor::Monitor| {
+            monitor.record_call(now, None, outcome, latency.min(FOREVER), Duration::ZERO);
+            if status == Some(429) {
+                monitor.record_rate_limit(now, None);
+            }
+        };
+        match &self.owner {
+            Owner::Itself(monitor) => record(&mut monitor.lock()),
+            Owner::Client(client) => client.record_trouble(NO_CALL, now, record),
         }
         Ok(())
     }
 
     #[napi(catch_unwind)]
     pub fn record_circuit_open(&self) {
-        self.inner.lock().record_circuit_open();
+        self.counts().lock().record_circuit_open(None);
     }
 
     #[napi(catch_unwind)]
@@ -45,16 +82,23 @@ impl Monitor {
         if !(0.0..=100.0).contains(&percentile) {
             return Err(invalid(format!("percentile must be from 0 to 100, got {percentile}")));
         }
-        Ok(self.inner.lock().percentile(Instant::now(), percentile))
+        Ok(self.counts().lock().percentile(Instant::now(), percentile))
     }
 
     #[napi(catch_unwind)]
     pub fn report(&self) -> Result<String> {
-        json(&self.inner.lock().report(Instant::now()))
+        json(&self.counts().lock().report(Instant::now()))
     }
 
     #[napi(catch_unwind)]
     pub fn should_alert(&self) -> bool {
-        self.inner.lock().should_alert(Instant::now())
+        self.counts().lock().should_alert(Instant::now())
     }
+}
+
+/// `options` holds each monitor's `{ labels }`.
+#[napi(catch_unwind)]
+pub fn to_prometheus(monitors: Vec<ClassInstance<Monitor>>, options: Vec<String>) -> Result<String> {
+    let read = monitors.iter().zip(options).map(|(monitor, options)| Ok((Labels::parse(&options)?, monitor.reading())));
+    read.collect::<std::result::Result<Vec<_>, String>>().and_then(|all| exposition::render(&all)).map_err(invalid)
 }

@@ -30,6 +30,11 @@ impl Port {
     }
 
     #[napi(catch_unwind)]
+    pub fn set_traced(&self, is_traced: bool) {
+        self.inner.set_traced(is_traced);
+    }
+
+    #[napi(catch_unwind)]
     pub fn flush(&self) {
         self.inner.flush();
     }

@@ -62,6 +62,10 @@ impl Endpoint {
         &self.base[url::Position::BeforeHost..url::Position::AfterPort]
     }
 
+    pub fn address(&self) -> (&str, Option<u16>) {
+        (self.base.host_str().unwrap_or_default(), self.base.port_or_known_default())
+    }
+
     /// With no `path`, to where chat completions go. The call's headers replace the endpoint's.
     pub async fn send(
         &self,

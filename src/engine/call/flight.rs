@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::Call;
 use super::route::{Blame, Next};
 use crate::engine::attempt::{Attempt, Fault, Reply, StreamWish};
+use crate::engine::attempt_record::AttemptRecord;
 use crate::engine::circuit::Gate;
 use crate::engine::failure::{Code, Failure, Outcome};
 use crate::engine::lane::Permit;
@@ -23,6 +24,7 @@ const HEDGE_RECHECK: Duration = Duration::from_millis(25);
 pub struct Sent {
     pub stop: usize,
     pub gate: Gate,
+    pub record: AttemptRecord,
     pub at: Instant,
     /// Its number among the attempts of its batch.
     pub in_batch: u64,
@@ -36,7 +38,7 @@ pub struct Flight {
 impl Call {
     /// Sends the next attempt. None if the stop cannot take it after all.
     pub(super) fn depart(&mut self, stop: usize, gate: Gate, permit: Permit, now: Instant) -> Option<Flight> {
-        let flight = self.send(stop, gate, permit, now)?;
+        let flight = self.send(stop, gate, permit, false, now)?;
         self.seat = None;
         let left = std::mem::replace(&mut self.current, stop);
         if left != stop {
@@ -50,7 +52,7 @@ impl Call {
         Some(flight)
     }
 
-    fn send(&mut self, stop: usize, mut gate: Gate, permit: Permit, now: Instant) -> Option<Flight> {
+    fn send(&mut self, stop: usize, mut gate: Gate, permit: Permit, is_hedge: bool, now: Instant) -> Option<Flight> {
         let upstream = self.upstream(stop);
         let dialect = &upstream.options.endpoint.dialect;
         let body = match dialect.body(self.request_for(stop), self.operation, self.model(stop)) {
@@ -73,10 +75,11 @@ impl Call {
         let (client, options, provider) = (self.client.clone(), self.options.clone(), self.stops[stop].provider);
         let attempt = Attempt { client, provider, operation: self.operation, body, stream, options, permit };
         let reply = Box::pin(attempt.run(self.timeout(stop).min(self.deadline - now)));
+        let record = self.record_attempt(stop, is_hedge, now);
         self.attempts += 1;
         self.stops[stop].attempts += 1;
         let in_batch = self.batch.as_ref().map_or(0, |batch| batch.outage.lock().send());
-        Some(Flight { sent: Sent { stop, gate, at: now, in_batch }, reply })
+        Some(Flight { sent: Sent { stop, gate, record, at: now, in_batch }, reply })
     }
 
     pub(super) fn timeout(&self, stop: usize) -> Duration {
@@ -147,7 +150,7 @@ impl Call {
             let gate = gate.filter(|gate| !gate.is_trial())?;
             let ask = self.ask(stop, false);
             let permit = self.lane(stop).try_admit(now, &ask).ok()?;
-            self.send(stop, gate, permit, now)
+            self.send(stop, gate, permit, true, now)
         })?;
         if !is_free {
             self.client.hedge_budget.lock().withdraw();

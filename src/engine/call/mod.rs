@@ -3,6 +3,7 @@
 
 mod admission;
 mod context;
+mod count;
 mod flight;
 mod relay;
 mod retry;
@@ -81,6 +82,7 @@ struct Call {
     cost: Option<f64>,
     /// The best of the answers that scored too low.
     best: Option<Box<Answer>>,
+    is_running: bool,
 }
 
 /// Reads the submission at once, so that only one copy of the request lives while the call waits.
@@ -92,6 +94,7 @@ pub fn start(id: u32, submission: Submission) -> Option<impl Future<Output = ()>
             if let Err(failure) = call.run().await {
                 call.fail(failure);
             }
+            call.is_running = false;
         }),
         Err(failure) => {
             settle::refuse(&client, id, started, &failure);
@@ -130,11 +133,13 @@ impl Call {
             is_suspect: false,
             cost: None,
             best: None,
+            is_running: false,
             client,
             options,
             batch,
         });
         call.plan_route().map_err(Failure::invalid)?;
+        call.is_running = true;
         Ok(call)
     }
 

@@ -6,7 +6,6 @@ use std::time::Instant;
 use super::Call;
 use super::flight::Sent;
 use super::route::Blame;
-use super::settle::count_failure;
 use crate::engine::attempt::Fault;
 use crate::engine::failure::Code;
 use crate::engine::message::{Message, Source};
@@ -20,6 +19,7 @@ impl Call {
         let (port, stop, first_content) = (self.client.port.clone(), sent.stop, Instant::now());
         sent.gate.pass_trial(first_content);
         let _is_open = crate::engine::port::STREAMS.clone();
+        self.count_first_chunk(stop, first_content);
         let mut reports = port.replies(self.id);
         port.post(self.id, Message::StreamOpened { meta: self.meta(stop, request_id.as_deref()) });
 
@@ -58,9 +58,10 @@ impl Call {
             Ok(()) => {
                 let (usage, completion) = stream.finish();
                 sent.gate.succeeded(Instant::now(), first_content - sent.at);
+                sent.record.succeeded(first_content - sent.at, usage.as_ref(), completion.as_deref());
                 self.pay(stop, usage.as_ref());
                 completion.iter().for_each(|completion| self.remember(completion));
-                self.count_success();
+                self.count_success(stop);
                 port.post(self.id, Message::StreamEnded { meta: self.meta(stop, request_id.as_deref()), completion });
             }
             Err(fault) => self.break_off(sent, fault, request_id),
@@ -70,6 +71,7 @@ impl Call {
     fn break_off(&mut self, sent: Sent, fault: Fault, request_id: Option<String>) {
         let mut failure = fault.describe(self.upstream(sent.stop), &self.options, self.request.json());
         (failure.attempts, failure.request_id) = (self.attempts, request_id);
+        sent.record.failed(&failure);
         if !failure.code.is_callers() {
             if failure.code != Code::TimedOut {
                 failure.code = Code::Stream;
@@ -79,7 +81,7 @@ impl Call {
             self.hold_against(sent.stop, Blame::Pending(pass));
             self.count_against(sent.stop);
         }
-        count_failure(&self.client, self.started, failure.code, Source::Provider);
+        self.count_failure(&failure, Source::Provider);
         let meta = self.bare_meta(Source::Provider);
         self.client.port.post(self.id, Message::Failed { failure: &failure, meta, cached: None });
     }

@@ -1,9 +1,11 @@
-//! The end of a call: one message to JavaScript, and one entry in the counts.
+//! The end of a call: one message to JavaScript.
 
 use std::borrow::Cow;
 use std::ops::ControlFlow;
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use super::count::count_failure;
 use super::flight::Sent;
 use super::route::{Blame, Next};
 use super::{Call, Kind};
@@ -39,6 +41,7 @@ impl Call {
             }
         };
         sent.gate.succeeded(now, now - sent.at);
+        sent.record.succeeded(now - sent.at, usage.as_ref(), Some(&json));
         self.pay(stop, usage.as_ref());
         let quality = if self.client.options.quality.is_some() { Box::pin(self.score(&json)).await } else { None };
         let answer = Answer { stop, json, request_id, quality };
@@ -102,7 +105,7 @@ impl Call {
             _ => (self.result(&answer.json).map_err(|why| self.no_text(answer.stop, why))?, None),
         };
         let meta = Meta { quality: answer.quality, ..self.meta(answer.stop, answer.request_id.as_deref()) };
-        self.count_success();
+        self.count_success(answer.stop);
         self.client.port.post(self.id, Message::Answer { meta, json: &json, vectors });
         Ok(())
     }
@@ -132,12 +135,6 @@ impl Call {
     pub(super) fn bare_meta(&self, source: Source) -> Meta<'static> {
         let (latency, queued) = (millis(self.started.elapsed()), millis(self.queued));
         Meta { source, attempts: self.attempts, latency, queued, cost: self.cost, ..Meta::default() }
-    }
-
-    pub(super) fn count_success(&self) {
-        let now = Instant::now();
-        self.client.stats.lock().successes += 1;
-        self.client.monitor.lock().record_request(now, now - self.started, true);
     }
 
     pub(super) fn remember(&self, json: &str) {
@@ -176,25 +173,14 @@ impl Call {
             None if may_stand_in && takes_prose && self.client.options.has_fallback => Source::Fallback,
             None => Source::Provider,
         };
-        count_failure(&self.client, self.started, failure.code, source);
+        self.count_failure(&failure, source);
         let message = Message::Failed { failure: &failure, meta: self.bare_meta(source), cached: cached.as_deref() };
         self.client.port.post(self.id, message);
     }
 }
 
 /// Ends a call that was wrong from the start.
-pub fn refuse(client: &Client, id: u32, started: Instant, failure: &Failure) {
-    count_failure(client, started, failure.code, Source::Provider);
+pub fn refuse(client: &Arc<Client>, id: u32, started: Instant, failure: &Failure) {
+    count_failure(client, id, started, Duration::ZERO, failure, Source::Provider);
     client.port.post(id, Message::Failed { failure, meta: Meta::default(), cached: None });
-}
-
-pub fn count_failure(client: &Client, started: Instant, code: Code, stand_in: Source) {
-    let now = Instant::now();
-    client.monitor.lock().record_request(now, now - started, false);
-    let stats = &mut *client.stats.lock();
-    stats.rejects += u64::from(code.is_rejection());
-    stats.failures += u64::from(!code.is_rejection());
-    stats.timeouts += u64::from(code == Code::TimedOut);
-    stats.cache_hits += u64::from(matches!(stand_in, Source::Cache));
-    stats.fallbacks += u64::from(matches!(stand_in, Source::Fallback));
 }

@@ -19,11 +19,12 @@ pub const MOST_TIMEOUTS: u8 = 2;
 
 impl Call {
     /// Records the fault in its stop. An error ends the call at once.
-    pub(super) fn judge(&mut self, Sent { stop, gate, at: sent_at, .. }: Sent, fault: Fault) -> Outcome<()> {
+    pub(super) fn judge(&mut self, Sent { stop, gate, record, at: sent_at, .. }: Sent, fault: Fault) -> Outcome<()> {
         let now = Instant::now();
         let (class, size, retry_after) = match &fault {
             Fault::Refused { refusal, retry_after, .. } => (refusal.class, refusal.context, *retry_after),
             Fault::Wire(WireError::NoSocket) => {
+                record.never_sent();
                 self.attempts -= 1;
                 self.stops[stop].attempts -= 1;
                 self.stops[stop].next = Next::Ready { at: Some(now + WAIT_FOR_SOCKET), retry: None };
@@ -34,6 +35,7 @@ impl Call {
         let is_oversized = matches!(fault, Fault::Wire(WireError::TooLarge));
         let mut failure = fault.describe(self.upstream(stop), &self.options, self.request.json());
         failure.attempts = self.attempts;
+        record.failed(&failure);
         let (code, at) = (failure.code, retry_after.map(|wait| now + wait));
         let is_retried = self.is_retried(class, failure.status) && !is_oversized;
         let may_repeat = is_retried && at.is_none_or(|at| at < self.deadline);
@@ -95,7 +97,8 @@ impl Call {
     }
 
     fn rate_limited(&mut self, stop: usize, retry_after: Option<Duration>, now: Instant) {
-        self.client.monitor.lock().record_rate_limit(now);
+        let provider = Some(self.stops[stop].provider);
+        self.client.record_trouble(self.id, now, |monitor| monitor.record_rate_limit(now, provider));
         let event = Event::RateLimit { provider: &self.upstream(stop).name, retry_after: retry_after.map(millis) };
         self.client.emit(self.id, event);
         if let Next::Failed { at, .. } = self.stops[stop].next

@@ -1,0 +1,122 @@
+'use strict'
+// Node's HTTP instrumentation cannot see requests made from Rust, so calls are published on diagnostics_channel.
+const { channel } = require('node:diagnostics_channel')
+const { performance } = require('node:perf_hooks')
+const { errorFrom } = require('./errors')
+const { Kind } = require('./port')
+
+/**
+ * @import { Call } from './call'
+ * @import { Message } from './native'
+ * @import { TracedAttempt, TracedCall } from '../index.js'
+ */
+
+const callStart = channel('llm-breakwater:call:start')
+const callEnd = channel('llm-breakwater:call:end')
+const attemptStart = channel('llm-breakwater:attempt:start')
+const attemptEnd = channel('llm-breakwater:attempt:end')
+
+/** Only these are published, and only as numbers: any other field might hold a prompt. */
+const SETTINGS = [
+  'max_tokens',
+  'max_completion_tokens',
+  'max_output_tokens',
+  'temperature',
+  'top_p',
+  'top_k',
+  'frequency_penalty',
+  'presence_penalty',
+  'seed',
+  'n',
+  'dimensions',
+]
+
+/** @param {object} fields */
+const known = (fields) => Object.fromEntries(Object.entries(fields).filter(([, value]) => value != null))
+
+class Trace {
+  #context
+  #began = performance.now()
+  /** @type {TracedCall} */
+  #call
+
+  /** @param {Call} call @param {any} request */
+  constructor({ context, tag }, request) {
+    this.#context = context
+    const settings = SETTINGS.filter((name) => typeof request?.[name] === 'number').map((name) => [name, request[name]])
+    this.#call = {
+      operation: request?.input !== undefined && request.messages === undefined ? 'embeddings' : 'chat',
+      stream: request?.stream === true,
+      settings: Object.fromEntries(settings),
+      startTime: Date.now(),
+      attempts: [],
+      ...known({ model: typeof request?.model === 'string' ? request.model : undefined, tag }),
+    }
+    callStart.publish(this.#call)
+  }
+
+  /** @param {Message} message */
+  receive(message) {
+    this.#context.runInAsyncScope(() => {
+      if (message[0] === Kind.event) return this.#event(message[3].name, message[3].detail)
+      if (message[0] === Kind.streamOpened) this.#call.firstChunk = message[2].latency
+      if (message[0] === Kind.answer || message[0] === Kind.streamEnded) this.#end({ meta: { ...message[2] } })
+      if (message[0] === Kind.failed) this.#end({ meta: { ...message[2] }, error: errorFrom(message[3], this.#call.tag) })
+      if (message[0] === Kind.go) this.#end({ aborted: true })
+    })
+  }
+
+  abort() {
+    this.#context.runInAsyncScope(() => this.#end({ aborted: true }))
+  }
+
+  /** @param {string} name @param {any} detail */
+  #event(name, detail) {
+    const call = this.#call
+    if (name === 'attemptStart') {
+      const attempt = /** @type {TracedAttempt} */ (known(detail))
+      call.attempts.push(attempt)
+      attemptStart.publish({ call, attempt })
+    }
+    const attempt = name === 'attemptEnd' && call.attempts.findLast(({ number }) => number === detail.number)
+    if (!attempt) return
+    const { error, response, ...rest } = detail
+    this.#endAttempt(attempt, {
+      ...rest,
+      error: error && errorFrom(error, call.tag),
+      responseId: response?.id,
+      responseModel: response?.model,
+      finishReasons: response?.choices?.flatMap((/** @type {any} */ choice) => choice.finish_reason ?? []),
+    })
+  }
+
+  /** @param {TracedAttempt} attempt @param {Partial<TracedAttempt>} end */
+  #endAttempt(attempt, end) {
+    attemptEnd.publish({ call: this.#call, attempt: Object.assign(attempt, known(end)) })
+  }
+
+  /** @param {Partial<TracedCall>} end */
+  #end(end) {
+    const { attempts } = this.#call
+    // This clock and the engine's start a moment apart, and no attempt may outlast its call.
+    const duration = Math.max(performance.now() - this.#began, attempts.at(-1)?.ended ?? attempts.at(-1)?.started ?? 0)
+    for (const attempt of attempts) if (!attempt.result) this.#endAttempt(attempt, { result: 'cancelled', ended: duration })
+    callEnd.publish(Object.assign(this.#call, end, { duration }))
+  }
+}
+
+let wasTraced = false
+
+/**
+ * Call it just before the engine is given the call.
+ * @param {Call} call @param {unknown} request
+ */
+function beginTrace(call, request) {
+  const isTraced =
+    callStart.hasSubscribers || callEnd.hasSubscribers || attemptStart.hasSubscribers || attemptEnd.hasSubscribers
+  if (isTraced !== wasTraced) call.session.port.link.setTraced((wasTraced = isTraced))
+  if (isTraced) call.trace = new Trace(call, request)
+}
+
+exports.Trace = Trace
+exports.beginTrace = beginTrace
