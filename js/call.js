@@ -18,8 +18,8 @@ const ignore = () => {}
 class Call {
   /** @type {Channel | undefined} */
   channel
-  /** @type {Float64Array | undefined} */
-  vectors
+  /** The numbers of embeddings, or the text of an answer for an SDK. @type {any} */
+  attachment
   /** @type {import('./trace').Trace | undefined} */
   trace
   /** Messages arrive in no context of their own, so the caller's is kept. */
@@ -66,7 +66,7 @@ class Call {
     this.#end()
     if (message[0] === Kind.streamEnded) return this.channel?.complete(message[2], attachment)
     if (message[0] === Kind.failed && this.channel) return this.channel.fail(message[3], message[2].latency)
-    this.vectors = attachment
+    this.attachment = attachment
     this.#resolve(message)
   }
 

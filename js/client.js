@@ -5,6 +5,7 @@ const { Call } = require('./call')
 const { checked } = require('./errors')
 const { monitorOf } = require('./monitor')
 const { Form, perform } = require('./perform')
+const { optionsFor } = require('./sdk')
 const { Session } = require('./session')
 
 /** @import { BatchOptions, CallOptions, ClientOptions, ProviderStatus, Status } from '../index.js' */
@@ -35,6 +36,11 @@ class ProtectedClient extends EventEmitter {
   /** @param {unknown} items @param {BatchOptions<any>} [options] */
   batch(items, options) {
     return new Batch(this.#session, items, options).results()
+  }
+
+  /** @param {string} sdk */
+  optionsFor(sdk) {
+    return optionsFor(this.#session, sdk)
   }
 
   get monitor() {

@@ -15,11 +15,12 @@ export interface Failure {
   stopsBatch: boolean
 }
 
-export type Answer = [kind: 0, id: number, meta: Meta, hasVectors: boolean, result: any]
+export type Answer = [kind: 0, id: number, meta: Meta, hasAttachment: boolean, result: any]
 export type Failed = [kind: 1, id: number, meta: Meta, failure: Failure, cached?: any]
 export type Event = [kind: 2, id: number, client: number, event: { name: string; detail: any }]
 export type Score = [kind: 3, id: number, completion: any]
-export type StreamOpened = [kind: 4, id: number, meta: Meta]
+export type Head = { status: number; headers: [string, string][] }
+export type StreamOpened = [kind: 4, id: number, meta: Meta, head: Head | null]
 export type Chunks = [kind: 5, id: number, bytes: number]
 export type StreamEnded = [kind: 6, id: number, meta: Meta, hasCompletion: boolean]
 export type Go = [kind: 7, id: number]
@@ -33,12 +34,13 @@ export class Port {
   cancel(id: number): void
   reply(id: number, number: number): void
   take(): string | null
-  takeAttachment(): string | Float64Array | null
+  takeAttachment(): string | Float64Array | Uint8Array | null
 }
 
 export class Client {
   constructor(port: Port, id: number, options: string, variable: (name: string) => string | undefined, roots: () => string)
   start(id: number, kind: number, skeleton: string, lifted?: string[], options?: string): void
+  forward(id: number, method: string, url: string, headers: string, body: string | Uint8Array): void
   checkHealth(id: number): void
   batch(options: string): Batch
   monitor(): Monitor

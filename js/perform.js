@@ -36,19 +36,28 @@ async function perform(session, form, request, options, batch) {
   if (outcome[0] === Kind.streamOpened) return new ChatStream(/** @type {import('./stream').Channel} */ (call.channel))
 
   if (outcome[0] === Kind.answer) {
-    const answer = withMeta(outcome[4], meta, call.vectors)
+    const answer = withMeta(outcome[4], meta, call.attachment)
     emitSafely(session.emitter, 'success', answer, meta.latency)
     return isStream ? streamOf(answer, meta) : answer
   }
   const error = errorFrom(outcome[3], call.tag)
   if (outcome[3].stopsBatch) batch?.stop(error)
+  const answer = await standInFor(session, form, request, error, outcome)
+  return isStream ? streamOf(answer, meta) : answer
+}
+
+/**
+ * Reports a failed call, and gives what the cache or the fallback has for it. With neither, throws its error.
+ * @param {Session} session @param {number} form @param {any} request @param {ApiError} error
+ * @param {import('./native').Failed} outcome
+ */
+async function standInFor(session, form, request, error, [, , meta, , cached]) {
   session.report(error, meta.latency)
   if (meta.source === 'provider') throw error
-  const standIn = meta.source === 'cache' ? withMeta(outcome[4], meta) : await askFallback(session, error, request)
+  const standIn = meta.source === 'cache' ? withMeta(cached, meta) : await askFallback(session, error, request)
   emitSafely(session.emitter, 'fallback', standIn, error)
   if (form === Form.text) return typeof standIn === 'string' ? standIn : standIn.content
-  const answer = meta.source === 'cache' ? standIn : withMeta(completionOf(standIn, request.model), meta)
-  return isStream ? streamOf(answer, meta) : answer
+  return meta.source === 'cache' ? standIn : withMeta(completionOf(standIn, request.model), meta)
 }
 
 /**
@@ -56,9 +65,8 @@ async function perform(session, form, request, options, batch) {
  * @param {BatchLink} [batch]
  */
 function start(call, form, request, options, batch) {
-  const { session, id, signal, tag } = call
-  if (signal?.aborted) throw signal.reason
-  if (session.isShutDown) throw refuse(session, apiError('ESHUTDOWN', 'The client has been shut down', { tag }))
+  const { session, id, tag } = call
+  admit(call)
   /** @type {string[]} */
   const lifted = []
   let skeleton, json
@@ -73,6 +81,12 @@ function start(call, form, request, options, batch) {
   if (batch) batch.native.start(id, skeleton, lifted)
   else if (lifted.length > 0 || json) session.native.start(id, form, skeleton, lifted, json)
   else session.native.start(id, form, skeleton)
+}
+
+/** @param {Call} call */
+function admit({ session, signal, tag }) {
+  if (signal?.aborted) throw signal.reason
+  if (session.isShutDown) throw refuse(session, apiError('ESHUTDOWN', 'The client has been shut down', { tag }))
 }
 
 /** @param {Session} session @param {ApiError} error */
@@ -125,4 +139,6 @@ function completionOf(result, model = 'fallback') {
 }
 
 exports.Form = Form
+exports.admit = admit
 exports.perform = perform
+exports.standInFor = standInFor

@@ -1,8 +1,11 @@
 'use strict'
-// A stream as server-sent events, for a browser.
+// A stream as server-sent events, for a browser or an SDK.
 const { publicError } = require('./error-handler')
 
-/** @typedef {{ read(): Promise<string | undefined>, leave(): void }} Source */
+/**
+ * @typedef {{ read(): Promise<any>, leave(): void }} Source
+ * @typedef {() => Promise<{ data?: string | Uint8Array, isLast: boolean }>} Next
+ */
 
 const HEADERS = {
   'content-type': 'text/event-stream; charset=utf-8',
@@ -11,13 +14,16 @@ const HEADERS = {
   'x-accel-buffering': 'no',
 }
 
-/** @param {Source} source @returns {Promise<{ events: string, isLast: boolean }>} */
-async function nextEvents(source) {
+/** @param {unknown} error */
+const forBrowser = (error) => publicError(error).body
+
+/** @param {Source} source @param {(error: unknown) => string} describe Gives the JSON of the error event, or throws. */
+async function nextEvents(source, describe) {
   try {
     const chunks = await source.read()
-    return { events: `data: ${chunks?.replaceAll(',\n', '\n\ndata: ') ?? '[DONE]'}\n\n`, isLast: chunks === undefined }
+    return { data: `data: ${chunks?.replaceAll(',\n', '\n\ndata: ') ?? '[DONE]'}\n\n`, isLast: chunks === undefined }
   } catch (error) {
-    return { events: `data: ${publicError(error).body}\n\n`, isLast: true }
+    return { data: `data: ${describe(error)}\n\n`, isLast: true }
   }
 }
 
@@ -34,11 +40,11 @@ async function pipeEvents(source, res) {
   res.on('close', onClose).on('drain', onDrain)
   try {
     if (!res.headersSent) res.writeHead(res.statusCode, HEADERS)
-    for (;;) {
-      const { events, isLast } = await nextEvents(source)
+    while (!isClosed) {
+      const { data, isLast } = await nextEvents(source, forBrowser)
       if (isClosed || res.writableEnded) return
-      if (isLast) return void res.end(events)
-      if (!res.write(events)) await new Promise((resolve) => (resume = () => resolve(undefined)))
+      if (isLast) return void res.end(data)
+      if (!res.write(data)) await new Promise((resolve) => (resume = () => resolve(undefined)))
     }
   } finally {
     res.off('close', onClose).off('drain', onDrain)
@@ -46,15 +52,15 @@ async function pipeEvents(source, res) {
   }
 }
 
-/** @param {Source} source */
-function eventResponse(source) {
+/** A body that reads from the source only as fast as it is read itself. @param {Source} source @param {Next} next */
+function bodyOf(source, next) {
   let isCancelled = false
-  const body = new ReadableStream(
+  return new ReadableStream(
     {
       async pull(controller) {
-        const { events, isLast } = await nextEvents(source)
+        const { data, isLast } = await next()
         if (isCancelled) return
-        controller.enqueue(Buffer.from(events))
+        if (data) controller.enqueue(typeof data === 'string' ? Buffer.from(data) : data)
         if (isLast) controller.close()
       },
       cancel() {
@@ -64,8 +70,14 @@ function eventResponse(source) {
     },
     { highWaterMark: 0 },
   )
-  return new Response(body, { headers: HEADERS })
 }
 
+/** @param {Source} source @param {Record<string, string>} [headers] */
+function eventResponse(source, describe = forBrowser, headers) {
+  const body = bodyOf(source, () => nextEvents(source, describe))
+  return new Response(body, { headers: { ...HEADERS, ...headers } })
+}
+
+exports.bodyOf = bodyOf
 exports.eventResponse = eventResponse
 exports.pipeEvents = pipeEvents

@@ -18,7 +18,7 @@ const DONE = Object.freeze({ done: true, value: undefined })
 
 /** The engine's end of a stream. It never refers to the ChatStream, so a dropped one can be collected. */
 class Channel {
-  /** Chunks as JSON, joined by a comma and a line feed. @type {{ text: string, bytes: number }[]} */
+  /** Chunks as JSON, joined by a comma and a line feed; or a verbatim reply's bytes. @type {{ text: any, bytes: number }[]} */
   #lots = []
   #unreported = 0
   /** @type {(() => void)[]} */
@@ -34,7 +34,7 @@ class Channel {
     this.call = call
   }
 
-  /** @param {string} text @param {number} bytes */
+  /** @param {string | Uint8Array} text @param {number} bytes */
   push(text, bytes) {
     this.#lots.push({ text, bytes })
     this.#wake()
@@ -75,7 +75,7 @@ class Channel {
     this.close(reason)
   }
 
-  /** @returns {Promise<string | undefined>} The next chunks, or nothing at the end. */
+  /** @returns {Promise<any>} The next chunks, or nothing at the end. */
   async read() {
     const signal = this.call?.signal
     while (this.#lots.length === 0 && !this.end) {
@@ -105,6 +105,13 @@ class Channel {
 }
 
 const dropped = new FinalizationRegistry((/** @type {Channel} */ channel) => channel.leave())
+
+/** The stream is closed if the source is dropped unread. @param {Channel} channel @returns {import('./stream-events').Source} */
+function sourceOf(channel) {
+  const source = { read: () => channel.read(), leave: () => channel.leave() }
+  if (!channel.end) dropped.register(source, channel)
+  return source
+}
 
 class ChatStream {
   #channel
@@ -177,13 +184,19 @@ class ChatStream {
 
 /** An answer that came whole, as a stream. @param {object} completion @param {Meta} meta */
 function streamOf(completion, meta) {
-  const json = JSON.stringify(completion)
+  return new ChatStream(channelOf(JSON.stringify(completion), meta))
+}
+
+/** @param {string} json A completion. @param {Meta} meta */
+function channelOf(json, meta) {
   const channel = new Channel(meta)
   channel.push(native.chunksOf(json), 0)
   channel.complete(meta, json)
-  return new ChatStream(channel)
+  return channel
 }
 
 exports.Channel = Channel
 exports.ChatStream = ChatStream
+exports.channelOf = channelOf
+exports.sourceOf = sourceOf
 exports.streamOf = streamOf

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, Method};
 
 use super::client::Client;
@@ -18,13 +18,17 @@ use crate::provider::catalog::Api;
 use crate::provider::classify::{Class, Refusal, classify};
 use crate::provider::http::{Response, WireError};
 use crate::provider::limit_signals::read_signals;
+use crate::provider::sdk::{Head, Target};
 
 const REQUEST_ID_HEADERS: [&str; 3] = ["x-request-id", "request-id", "apim-request-id"];
+/// A verbatim reply that is known to be no longer is read whole. Others, such as speech, are passed on as they come.
+const MOST_HELD_BYTES: u64 = 16 << 20;
 
 pub struct Attempt {
     pub client: Arc<Client>,
     pub provider: usize,
     pub operation: Operation,
+    pub target: Option<Arc<Target>>,
     pub body: Bytes,
     pub stream: Option<StreamWish>,
     pub options: Arc<CallOptions>,
@@ -72,10 +76,12 @@ impl Attempt {
 
     async fn exchange(mut self) -> Result<Reply, Fault> {
         let endpoint = &self.client.upstreams[self.provider].options.endpoint;
-        let (method, path, shape) = match self.operation {
-            Operation::Chat => (Method::POST, None, Shape::Chat),
-            Operation::Embeddings => (Method::POST, Some("/embeddings"), Shape::Embeddings),
-            Operation::Other => (Method::GET, Some("/models"), Shape::Other),
+        let (method, path, shape) = match (self.operation, self.target.as_deref()) {
+            (Operation::Chat, _) => (Method::POST, None, Shape::Chat),
+            (Operation::Embeddings, _) => (Method::POST, Some("/embeddings"), Shape::Embeddings),
+            (_, Some(Target::Responses { .. })) => (Method::POST, Some("/responses"), Shape::Other),
+            (_, Some(Target::Verbatim { method, path, .. })) => (method.clone(), Some(path.as_str()), Shape::Other),
+            (Operation::Other, None) => (Method::GET, Some("/models"), Shape::Other),
         };
         let body = std::mem::take(&mut self.body);
         let Response { status, headers, mut body } = endpoint.send(method, path, &self.options.headers, body).await?;
@@ -87,9 +93,19 @@ impl Attempt {
             // The status is the news, even if its body is lost.
             let text = body.text().await.unwrap_or_default();
             (Box::new(classify(status, &text)), text)
+        } else if let Some(Target::Verbatim { method, .. }) = self.target.as_deref() {
+            self.permit.accepted(Instant::now(), &signals(None));
+            let mut stream = OpenStream::verbatim(body, Head::of(status, &headers), self.permit);
+            // The usage in a record that is only looked up was paid for before.
+            if is_short(&headers) {
+                stream.read_whole(method == Method::POST).await?
+            } else {
+                stream.first_content().await?
+            }
+            return Ok(Reply { content: Content::Stream(stream), request_id });
         } else if let Some(wish) = self.stream.filter(|_| !is_document(&headers)) {
             self.permit.accepted(Instant::now(), &signals(None));
-            let mut stream = Box::new(OpenStream::new(body, api, shape, wish, self.permit));
+            let mut stream = OpenStream::of_events(body, api, shape, wish, self.permit);
             match stream.first_content().await {
                 Ok(()) => return Ok(Reply { content: Content::Stream(stream), request_id }),
                 Err(Fault::Refused { refusal, .. }) => {
@@ -103,6 +119,8 @@ impl Attempt {
             let text = body.text().await?;
             let json = if api == Api::Anthropic { anthropic::completion(&text).unwrap_or(text) } else { text };
             match read_answer(&json, shape) {
+                // Only a chat completion can be turned into the stream that was asked for.
+                Ok(_) if self.stream.is_some() && shape != Shape::Chat => return Err(Fault::Cut),
                 Ok(summary) => {
                     self.permit.succeeded(summary.usage.as_ref());
                     return Ok(Reply { content: Content::Whole { json, usage: summary.usage }, request_id });
@@ -116,6 +134,11 @@ impl Attempt {
         }
         Err(Fault::Refused { refusal, retry_after: signals.retry_after, request_id })
     }
+}
+
+fn is_short(headers: &HeaderMap) -> bool {
+    let length = headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+    length.map_or_else(|| is_document(headers), |length| length <= MOST_HELD_BYTES)
 }
 
 /// Some providers answer a request for a stream with a plain completion, or a plain error.

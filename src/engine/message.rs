@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::attempt_record::{AttemptEnd, AttemptStart};
 use super::failure::Failure;
 use crate::policy::health::HealthState;
+use crate::provider::sdk::Head;
 
 #[derive(Clone, Copy, Default, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -81,6 +82,17 @@ pub enum Event<'a> {
 pub enum Attachment {
     Text(String),
     Numbers(Vec<f64>),
+    Bytes(Vec<u8>),
+}
+
+impl Attachment {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Numbers(numbers) => size_of_val(&numbers[..]),
+            Self::Bytes(bytes) => bytes.len(),
+        }
+    }
 }
 
 /// `json` fields are spliced in as they are: each must be one valid JSON value.
@@ -88,7 +100,7 @@ pub enum Message<'a> {
     Answer {
         meta: Meta<'a>,
         json: &'a str,
-        vectors: Option<Vec<f64>>,
+        attachment: Option<Attachment>,
     },
     /// `meta.source` says what stands in for the answer: `cache`, `fallback`, or `provider` for nothing.
     Failed {
@@ -106,9 +118,10 @@ pub enum Message<'a> {
     },
     StreamOpened {
         meta: Meta<'a>,
+        head: Option<&'a Head>,
     },
-    /// JSON objects, joined by a comma and a line feed.
-    Chunks(String),
+    /// JSON objects, joined by a comma and a line feed; or the bytes of a verbatim reply.
+    Chunks(Attachment),
     StreamEnded {
         meta: Meta<'a>,
         completion: Option<String>,
@@ -120,9 +133,9 @@ pub enum Message<'a> {
 impl Message<'_> {
     pub fn write(self, id: u32, out: &mut Vec<u8>) -> Option<Attachment> {
         let (json, attachment) = match self {
-            Self::Answer { meta, json, vectors } => {
-                write_open(out, (0, id, meta, vectors.is_some()));
-                (Some(json), vectors.map(Attachment::Numbers))
+            Self::Answer { meta, json, attachment } => {
+                write_open(out, (0, id, meta, attachment.is_some()));
+                (Some(json), attachment)
             }
             Self::Failed { failure, meta, cached } => {
                 write_open(out, (1, id, meta, failure));
@@ -136,13 +149,13 @@ impl Message<'_> {
                 write_open(out, (3, id));
                 (Some(json), None)
             }
-            Self::StreamOpened { meta } => {
-                write_open(out, (4, id, meta));
+            Self::StreamOpened { meta, head } => {
+                write_open(out, (4, id, meta, head));
                 (None, None)
             }
-            Self::Chunks(text) => {
-                write_open(out, (5, id, text.len()));
-                (None, Some(Attachment::Text(text)))
+            Self::Chunks(chunks) => {
+                write_open(out, (5, id, chunks.size()));
+                (None, Some(chunks))
             }
             Self::StreamEnded { meta, completion } => {
                 write_open(out, (6, id, meta, completion.is_some()));

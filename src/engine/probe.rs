@@ -15,6 +15,7 @@ use crate::provider::adapt::Operation;
 use crate::provider::classify::Class;
 use crate::provider::http::WireError;
 use crate::provider::request::Request;
+use crate::provider::sdk::Target;
 
 const CHAT: &str = r#"{"messages":[{"role":"user","content":"hi"}],"max_tokens":1}"#;
 const EMBEDDING: &str = r#"{"input":"hi"}"#;
@@ -47,7 +48,8 @@ async fn repeat(client: Weak<Client>, provider: usize, interval: Duration) {
 
 async fn probe(client: &Arc<Client>, provider: usize, call: u32) -> Option<()> {
     let (upstream, options, started) = (&client.upstreams[provider], CallOptions::standard(), Instant::now());
-    let model = upstream.options.model.clone().or_else(|| upstream.memberships().pop().map(|(model, _)| model));
+    let last_used = || upstream.memberships().into_iter().map(|(model, _)| model).rfind(|it| !Target::is_lane_name(it));
+    let model = upstream.options.model.clone().or_else(last_used);
     let model = model.as_deref().filter(|model| !model.is_empty());
     let (operation, json) = match model {
         Some(model) if model.contains("embed") => (Operation::Embeddings, EMBEDDING),
@@ -63,7 +65,8 @@ async fn probe(client: &Arc<Client>, provider: usize, call: u32) -> Option<()> {
     let ask = Ask::plain(Place::last(u32::MAX), Cost { prompt: 8, max_output: 1 }, started + limit);
     let permit = upstream.membership(model, &options.headers).lane.try_admit(started, &ask).ok()?;
     let trial = Gate::admit(client, provider, call, started).filter(Gate::is_trial);
-    let attempt = Attempt { client: client.clone(), provider, operation, body, stream: None, options, permit };
+    let attempt =
+        Attempt { client: client.clone(), provider, operation, target: None, body, stream: None, options, permit };
     let result = attempt.run(limit).await;
 
     let now = Instant::now();

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use napi::Result;
-use napi::bindgen_prelude::{Function, Utf16String};
+use napi::bindgen_prelude::{Either, Function, Uint8ArraySlice, Utf16String};
 use napi_derive::napi;
 
 use super::monitor::Monitor;
@@ -13,6 +13,7 @@ use crate::engine::options::trim;
 use crate::engine::port::Command;
 use crate::engine::{batch, client};
 use crate::provider::assemble::chunks_from_completion;
+use crate::provider::sdk::SdkRequest;
 use crate::provider::surroundings::Surroundings;
 
 struct NodeSurroundings<'a> {
@@ -64,6 +65,25 @@ impl Client {
             _ => Kind::Chat,
         };
         let call = Submission { kind, options, ..submission(&self.inner, skeleton, lifted) };
+        self.inner.port.submit(id, Command::Call(call));
+    }
+
+    /// A request as another SDK gave it to `fetch`.
+    #[napi(catch_unwind)]
+    pub fn forward(
+        &self,
+        id: u32,
+        method: String,
+        url: String,
+        headers: String,
+        body: Either<String, Uint8ArraySlice>,
+    ) {
+        let body = match body {
+            Either::A(text) => text.into_bytes(),
+            Either::B(bytes) => bytes.to_vec(),
+        };
+        let sdk = Some(Box::new(SdkRequest { method, url, headers, body }));
+        let call = Submission { kind: Kind::Sdk, sdk, ..submission(&self.inner, String::new(), None) };
         self.inner.port.submit(id, Command::Call(call));
     }
 
@@ -146,5 +166,5 @@ pub fn chunks_of(completion: String) -> String {
 fn submission(client: &Arc<client::Client>, skeleton: String, lifted: Option<Vec<Utf16String>>) -> Submission {
     let lifted = lifted.into_iter().flatten().map(|text| Box::new(text) as Utf16).collect();
     let (client, started) = (client.clone(), Instant::now());
-    Submission { client, kind: Kind::BatchItem, skeleton, lifted, options: None, batch: None, started }
+    Submission { client, kind: Kind::BatchItem, skeleton, lifted, options: None, batch: None, sdk: None, started }
 }

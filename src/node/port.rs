@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use napi::bindgen_prelude::{Either, Float64Array, Function};
+use napi::bindgen_prelude::{Either3, Float64Array, Function, Uint8Array};
 use napi::threadsafe_function::ThreadsafeFunctionCallMode;
 use napi::{Env, Error, Result};
 use napi_derive::napi;
@@ -56,10 +56,11 @@ impl Port {
     }
 
     #[napi(catch_unwind)]
-    pub fn take_attachment(&self) -> Option<Either<String, Float64Array>> {
+    pub fn take_attachment(&self) -> Option<Either3<String, Float64Array, Uint8Array>> {
         self.inner.take_attachment().map(|attachment| match attachment {
-            Attachment::Text(text) => Either::A(text),
-            Attachment::Numbers(numbers) => Either::B(Float64Array::new(numbers)),
+            Attachment::Text(text) => Either3::A(text),
+            Attachment::Numbers(numbers) => Either3::B(Float64Array::new(numbers)),
+            Attachment::Bytes(bytes) => Either3::C(Uint8Array::new(bytes)),
         })
     }
 }

@@ -207,7 +207,7 @@ mod tests {
     #[test]
     fn a_base_url_finds_the_same_profile_as_the_name() {
         for name in names() {
-            let url = reqwest::Url::parse(by_name(name).unwrap().base_url).unwrap();
+            let url = url::Url::parse(by_name(name).unwrap().base_url).unwrap();
             assert_eq!(by_host(url.host_str().unwrap()).name, name);
         }
     }

@@ -20,6 +20,8 @@ const PASTED_PATHS: [&str; 3] = ["/chat/completions", "/embeddings", "/messages"
 const CREDENTIAL_WORDS: [&str; 6] = ["auth", "key", "token", "secret", "cookie", "password"];
 /// Not secret, but they choose whose account and limit a call uses.
 const ACCOUNT_HEADERS: [&str; 2] = ["openai-organization", "openai-project"];
+/// The transport writes these itself; a stale copy from an incoming request would corrupt the call.
+pub const FRAMING_HEADERS: [&str; 4] = ["content-length", "transfer-encoding", "connection", "accept-encoding"];
 
 pub type Digest = [u8; 32];
 
@@ -142,7 +144,11 @@ pub fn parse_base_url(text: &str) -> Result<Url, &'static str> {
 
 fn join(base: &Url, path: &str) -> Url {
     let mut url = base.clone();
+    let (path, query) = path.split_once('?').unwrap_or((path, ""));
     url.set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
+    if !query.is_empty() {
+        url.set_query(Some(&base.query().map_or_else(|| query.to_owned(), |own| format!("{own}&{query}"))));
+    }
     url
 }
 

@@ -16,6 +16,7 @@ pub mod limit_signals;
 mod redact;
 pub mod request;
 mod scan;
+pub mod sdk;
 pub mod sse;
 pub mod surroundings;
 pub mod text;

@@ -173,7 +173,7 @@ impl Call {
         if self.seat.is_none() {
             let (calls, bytes) = (self.client.options.max_waiting, self.client.options.max_waiting_bytes);
             let bounds = (self.attempts == 0 && self.batch.is_none()).then_some((calls, bytes));
-            let seat = self.lane(stop).seat(self.request.json().len(), bounds).ok_or_else(|| {
+            let seat = self.lane(stop).seat(self.bytes(), bounds).ok_or_else(|| {
                 let full = format!("has a full queue (queue.maxSize {calls}, queue.maxBytes {bytes})");
                 Failure::at(&self.upstream(stop).name, Code::QueueFull, full)
             })?;

@@ -14,6 +14,7 @@ use crate::engine::lane::Permit;
 use crate::engine::message::Event;
 use crate::engine::runtime::sleep_until;
 use crate::policy::breaker::CircuitState;
+use crate::provider::sdk::Target;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// With no `timeout` given, the one repeat of a timed-out attempt may be a model that really is this slow.
@@ -55,7 +56,11 @@ impl Call {
     fn send(&mut self, stop: usize, mut gate: Gate, permit: Permit, is_hedge: bool, now: Instant) -> Option<Flight> {
         let upstream = self.upstream(stop);
         let dialect = &upstream.options.endpoint.dialect;
-        let body = match dialect.body(self.request_for(stop), self.operation, self.model(stop)) {
+        let body = match self.target.as_deref() {
+            Some(Target::Verbatim { body, .. }) => Ok(body.clone()),
+            _ => dialect.body(self.request_for(stop), self.operation, self.model(stop)),
+        };
+        let body = match body {
             Ok(body) => body,
             Err(why) => {
                 let failure =
@@ -68,12 +73,13 @@ impl Call {
             return None;
         }
         let stream = self.request.is_stream().then(|| StreamWish {
-            hides_usage: self.request.field("stream_options").is_none()
+            hides_usage: self.request.field("stream_options").is_none_or(|options| !options.contains("include_usage"))
                 && !dialect.defaults.contains_key("stream_options")
                 && memchr::memmem::find(&body, br#""include_usage":true"#).is_some(),
         });
         let (client, options, provider) = (self.client.clone(), self.options.clone(), self.stops[stop].provider);
-        let attempt = Attempt { client, provider, operation: self.operation, body, stream, options, permit };
+        let (operation, target) = (self.operation, self.target.clone());
+        let attempt = Attempt { client, provider, operation, target, body, stream, options, permit };
         let reply = Box::pin(attempt.run(self.timeout(stop).min(self.deadline - now)));
         let record = self.record_attempt(stop, is_hedge, now);
         self.attempts += 1;
@@ -131,7 +137,7 @@ impl Call {
     }
 
     fn hedge_time(&self, sent: &Sent, now: Instant) -> Option<Instant> {
-        self.client.options.hedge.filter(|_| self.batch.is_none())?;
+        self.client.options.hedge.filter(|_| self.batch.is_none() && !self.is_pinned())?;
         let due = self.hedge_delay(sent.stop).map(|delay| sent.at + delay);
         Some(due.filter(|&due| due > now || now == sent.at).unwrap_or(now + HEDGE_RECHECK.max((now - sent.at) / 8)))
     }

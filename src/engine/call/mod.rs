@@ -22,6 +22,7 @@ use super::options::{CallOptions, FOREVER};
 use super::upstream::Upstream;
 use crate::provider::adapt::Operation;
 use crate::provider::request::Request;
+use crate::provider::sdk::{Forwarded, SdkRequest, Target};
 use route::Stop;
 use settle::Answer;
 
@@ -33,6 +34,8 @@ pub enum Kind {
     Embeddings,
     /// Chat or embeddings, by what the request holds.
     BatchItem,
+    /// From another SDK, which parses the answer itself.
+    Sdk,
 }
 
 /// A long string as JavaScript holds it. Copying that out takes its thread a tenth of the time that UTF-8 would.
@@ -46,12 +49,16 @@ pub struct Submission {
     pub lifted: Vec<Utf16>,
     pub options: Option<String>,
     pub batch: Option<Arc<Batch>>,
+    /// In place of `skeleton`.
+    pub sdk: Option<Box<SdkRequest>>,
     pub started: Instant,
 }
 
 impl Submission {
     pub fn bytes(&self) -> usize {
-        self.skeleton.len() + self.lifted.iter().map(|text| text.len()).sum::<usize>()
+        self.skeleton.len()
+            + self.lifted.iter().map(|text| text.len()).sum::<usize>()
+            + self.sdk.as_ref().map_or(0, |sdk| sdk.body.len())
     }
 }
 
@@ -60,6 +67,7 @@ struct Call {
     client: Arc<Client>,
     kind: Kind,
     operation: Operation,
+    target: Option<Arc<Target>>,
     request: Request,
     options: Arc<CallOptions>,
     batch: Option<Arc<Batch>>,
@@ -105,20 +113,22 @@ pub fn start(id: u32, submission: Submission) -> Option<impl Future<Output = ()>
 
 impl Call {
     fn new(id: u32, submission: Submission) -> Outcome<Box<Self>> {
-        let Submission { client, kind, skeleton, lifted, options, batch, started } = submission;
-        let lifted: Vec<String> = lifted.into_iter().map(|text| to_utf8(&text)).collect();
-        let request = Request::assemble(&skeleton, client.port.marker(), &lifted).map_err(Failure::invalid)?;
+        let Submission { client, kind, skeleton, lifted, options, batch, sdk, started } = submission;
+        let read = sdk.map_or_else(|| read_own(kind, &skeleton, client.port.marker(), lifted), |sdk| sdk.read());
+        let Forwarded { operation, target, request, headers } = read.map_err(Failure::invalid)?;
         let options = match (&batch, options) {
             (Some(batch), _) => batch.options.clone(),
             (None, Some(json)) => Arc::new(CallOptions::parse(&json).map_err(Failure::invalid)?),
-            (None, None) => CallOptions::standard(),
+            (None, None) if headers.is_empty() => CallOptions::standard(),
+            (None, None) => Arc::new(CallOptions { headers, ..CallOptions::parse("{}").map_err(Failure::invalid)? }),
         };
-        let operation = operation_of(kind, &request).map_err(Failure::invalid)?;
+        check(kind, operation, &request).map_err(Failure::invalid)?;
         let usual_deadline = if batch.is_some() { FOREVER } else { client.options.deadline };
         let mut call = Box::new(Self {
             id,
             kind,
             operation,
+            target: target.map(Arc::new),
             request,
             started,
             deadline: started + options.deadline.unwrap_or(usual_deadline),
@@ -161,7 +171,20 @@ impl Call {
     }
 
     fn model(&self, stop: usize) -> Option<&str> {
-        self.upstream(stop).model(self.request.model())
+        if self.is_verbatim() { self.request.model() } else { self.upstream(stop).model(self.request.model()) }
+    }
+
+    fn is_verbatim(&self) -> bool {
+        self.target.as_deref().is_some_and(Target::is_verbatim)
+    }
+
+    fn is_pinned(&self) -> bool {
+        self.target.as_deref().is_some_and(Target::is_pinned)
+    }
+
+    /// What it takes of the queue's `maxBytes`.
+    fn bytes(&self) -> usize {
+        self.request.json().len() + self.target.as_deref().map_or(0, Target::body_bytes)
     }
 
     fn admits(&self, stop: usize) -> bool {
@@ -180,16 +203,23 @@ fn to_utf8(text: &[u16]) -> String {
     utf8 + &rest[..written]
 }
 
-fn operation_of(kind: Kind, request: &Request) -> Result<Operation, String> {
-    let has_input = request.field("input").is_some();
-    let operation = match kind {
-        Kind::Embeddings if !has_input => return Err("an embeddings request needs an input".into()),
-        Kind::Embeddings => Operation::Embeddings,
-        Kind::BatchItem if has_input && request.field("messages").is_none() => Operation::Embeddings,
-        _ => request.check_chat().map(|()| Operation::Chat)?,
-    };
-    if request.is_stream() && kind != Kind::Chat {
+fn read_own(kind: Kind, skeleton: &str, marker: &str, lifted: Vec<Utf16>) -> Result<Forwarded, String> {
+    let lifted: Vec<String> = lifted.into_iter().map(|text| to_utf8(&text)).collect();
+    let request = Request::assemble(skeleton, marker, &lifted)?;
+    let is_embeddings = kind == Kind::Embeddings
+        || (kind == Kind::BatchItem && request.field("input").is_some() && request.field("messages").is_none());
+    let operation = if is_embeddings { Operation::Embeddings } else { Operation::Chat };
+    Ok(Forwarded { operation, target: None, request, headers: Default::default() })
+}
+
+fn check(kind: Kind, operation: Operation, request: &Request) -> Result<(), String> {
+    match operation {
+        Operation::Other => return Ok(()),
+        Operation::Chat => request.check_chat()?,
+        Operation::Embeddings => _ = request.field("input").ok_or("an embeddings request needs an input")?,
+    }
+    if request.is_stream() && !(operation == Operation::Chat && matches!(kind, Kind::Chat | Kind::Sdk)) {
         return Err("only chatCompletion(request) can stream".into());
     }
-    Ok(operation)
+    Ok(())
 }

@@ -21,7 +21,7 @@ impl Call {
         let _is_open = crate::engine::port::STREAMS.clone();
         self.count_first_chunk(stop, first_content);
         let mut reports = port.replies(self.id);
-        port.post(self.id, Message::StreamOpened { meta: self.meta(stop, request_id.as_deref()) });
+        port.post(self.id, Message::StreamOpened { meta: self.meta(stop, request_id.as_deref()), head: stream.head() });
 
         let patience = self.timeout(stop);
         let (mut unread, mut progress) = (0.0, first_content);
@@ -29,7 +29,7 @@ impl Call {
         let mut stall = std::pin::pin!(tokio::time::sleep(patience));
         let end = loop {
             if let Some(chunks) = stream.take_chunks() {
-                unread += chunks.len() as f64;
+                unread += chunks.size() as f64;
                 port.post(self.id, Message::Chunks(chunks));
             }
             if let Some(end) = stream.take_end() {

@@ -79,8 +79,8 @@ impl Stop {
 
 impl Call {
     pub(super) fn plan_route(&mut self) -> Result<(), String> {
-        let mut providers = self.eligible_providers()?;
-        if self.batch.is_some() {
+        let mut providers = if self.is_verbatim() { vec![0] } else { self.eligible_providers()? };
+        if self.batch.is_some() || self.is_pinned() {
             providers.truncate(1);
         }
         let preferred = providers[0];
@@ -108,7 +108,7 @@ impl Call {
             }
             None => (0..client.upstreams.len()).collect(),
         };
-        if self.options.providers.is_none() && self.batch.is_none() {
+        if self.options.providers.is_none() && self.batch.is_none() && !self.is_pinned() {
             client.sort_by_preference(&mut providers);
         }
         let requested = self.request.model();
@@ -138,7 +138,9 @@ impl Call {
             return membership.lane.clone();
         }
         self.fit_known_window(stop);
-        let membership = self.upstream(stop).membership(self.model(stop), &self.options.headers);
+        let own_lane = self.target.as_ref().and_then(|target| target.lane_name(self.model(stop)));
+        let membership =
+            self.upstream(stop).membership(own_lane.as_deref().or(self.model(stop)), &self.options.headers);
         self.stops[stop].membership.insert(membership).lane.clone()
     }
 }

@@ -12,7 +12,7 @@ use super::{Call, Kind};
 use crate::engine::attempt::{Content, Reply};
 use crate::engine::client::Client;
 use crate::engine::failure::{Code, Failure, Outcome};
-use crate::engine::message::{Message, Meta, Source};
+use crate::engine::message::{Attachment, Message, Meta, Source};
 use crate::engine::options::Quality;
 use crate::monitor::millis;
 use crate::provider::adapt::Operation;
@@ -100,13 +100,18 @@ impl Call {
     }
 
     fn deliver(&self, answer: Answer) -> Outcome<()> {
-        let (json, vectors) = match (self.operation == Operation::Embeddings).then(|| lift_vectors(&answer.json)) {
-            Some(Some(vectors)) => (vectors.json.into(), Some(vectors.numbers)),
+        let lifts_vectors = self.operation == Operation::Embeddings && self.kind != Kind::Sdk;
+        let (json, attachment) = match lifts_vectors.then(|| lift_vectors(&answer.json)) {
+            Some(Some(vectors)) => (vectors.json.into(), Some(Attachment::Numbers(vectors.numbers))),
+            // An SDK gets the answer as text, and whether it asked for a stream.
+            _ if self.kind == Kind::Sdk => {
+                (self.request.is_stream().to_string().into(), Some(Attachment::Text(answer.json)))
+            }
             _ => (self.result(&answer.json).map_err(|why| self.no_text(answer.stop, why))?, None),
         };
         let meta = Meta { quality: answer.quality, ..self.meta(answer.stop, answer.request_id.as_deref()) };
         self.count_success(answer.stop);
-        self.client.port.post(self.id, Message::Answer { meta, json: &json, vectors });
+        self.client.port.post(self.id, Message::Answer { meta, json: &json, attachment });
         Ok(())
     }
 
@@ -138,7 +143,7 @@ impl Call {
     }
 
     pub(super) fn remember(&self, json: &str) {
-        if let Some(cache) = self.client.cache.as_ref().filter(|_| self.batch.is_none())
+        if let Some(cache) = self.client.cache.as_ref().filter(|_| self.batch.is_none() && self.target.is_none())
             && (self.operation != Operation::Chat || is_usable(json, self.request.wants_json()))
         {
             cache.lock().put(self.cache_key(), json);
@@ -163,7 +168,7 @@ impl Call {
         if let Some(batch) = self.batch.as_ref().filter(|_| matches!(failure.code, Code::Auth | Code::Quota)) {
             batch.stop(&mut failure);
         }
-        let may_stand_in = self.options.fallback && !failure.code.is_callers();
+        let may_stand_in = self.options.fallback && self.target.is_none() && !failure.code.is_callers();
         let cache = self.client.cache.as_ref().filter(|_| may_stand_in);
         let cached = cache.and_then(|cache| cache.lock().get(&self.cache_key()));
         let cached = cached.as_deref().and_then(|json| self.result(json).ok());

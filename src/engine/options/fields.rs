@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use crate::provider::endpoint::FRAMING_HEADERS;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
@@ -11,8 +12,6 @@ pub const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 /// JavaScript writes these in place of what JSON cannot hold.
 pub const FUNCTION: &str = "\u{0}function";
 const NOT_A_NUMBER: &str = "\u{0}NaN";
-/// The transport writes these itself; a stale copy from an incoming request would corrupt the call.
-const FRAMING_HEADERS: [&str; 4] = ["content-length", "transfer-encoding", "connection", "accept-encoding"];
 
 pub type Checked<T> = Result<T, String>;
 

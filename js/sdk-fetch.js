@@ -1,0 +1,109 @@
+'use strict'
+// One `fetch` of an SDK as a call. Bodies cross as text or bytes: only the SDK parses them on this thread.
+const { Call } = require('./call')
+const { apiError, errorFrom, hide } = require('./errors')
+const { emitSafely } = require('./listeners')
+const { Form, admit, standInFor } = require('./perform')
+const { Kind } = require('./port')
+const { channelOf, sourceOf } = require('./stream')
+const { bodyOf, eventResponse } = require('./stream-events')
+
+/**
+ * @import { Session } from './session'
+ * @import { Channel } from './stream'
+ * @import { Meta } from '../index.js'
+ * @typedef {{ url: string, method: string, headers: Headers, body: string | Buffer, signal?: AbortSignal }} SdkRequest
+ */
+
+/** OpenAI's limit for a file, and room for the form around it. */
+const MOST_UPLOAD_MIB = 513
+const STATUSES_WITHOUT_BODY = [204, 205]
+
+/**
+ * @param {Session} session @param {import('./sdk-errors').Errors} errors
+ * @param {string | URL | Request} input @param {RequestInit} [init]
+ * @returns {Promise<Response>}
+ */
+async function fetchThrough(session, errors, input, init) {
+  const { url, method, headers, body, signal } = textRequest(input, init) ?? (await bytesRequest(input, init))
+  const call = new Call(session, { signal })
+  admit(call)
+  let lines = ''
+  for (const [name, value] of headers) lines += `${name}\n${value}\n`
+  session.native.forward(call.id, method, url, lines, body)
+
+  const outcome = /** @type {Exclude<import('./call').Outcome, import('./native').Go>} */ (await call.outcome())
+  const meta = outcome[2]
+  /** @param {Channel} channel */
+  const events = (channel) => eventResponse(sourceOf(channel), (error) => errors.interrupt(error, url), headersOf(meta))
+  /** @param {string} json @param {boolean} isStream */
+  const whole = (json, isStream) =>
+    isStream
+      ? events(channelOf(json, meta))
+      : new Response(json, { headers: { 'content-type': 'application/json', ...headersOf(meta) } })
+
+  if (outcome[0] === Kind.streamOpened) {
+    const channel = /** @type {Channel} */ (call.channel)
+    return outcome[3] ? verbatim(channel, outcome[3]) : events(channel)
+  }
+  if (outcome[0] === Kind.answer) {
+    if (session.emitter.listenerCount('success') > 0) {
+      emitSafely(session.emitter, 'success', hide(JSON.parse(call.attachment), 'meta', meta), meta.latency)
+    }
+    return whole(call.attachment, outcome[4])
+  }
+  const request = meta.source === 'provider' ? undefined : JSON.parse(String(body))
+  const standIn = await standInFor(session, Form.chat, request, errorFrom(outcome[3]), outcome)
+  return whole(JSON.stringify(standIn), request.stream === true)
+}
+
+/**
+ * Nearly every request: a Request object would cost more than the rest of the call.
+ * @param {string | URL | Request} input @param {RequestInit} [init]
+ * @returns {SdkRequest | undefined}
+ */
+function textRequest(input, { method = 'GET', headers, body, signal } = {}) {
+  if (typeof input !== 'string' || typeof (body ??= '') !== 'string') return undefined
+  headers = headers instanceof Headers ? headers : new Headers(headers)
+  return { url: input, method, headers, body, signal: signal ?? undefined }
+}
+
+/**
+ * A form, a file or a stream is read whole, so that it can be sent again.
+ * @param {string | URL | Request} input @param {RequestInit} [init]
+ * @returns {Promise<SdkRequest>}
+ */
+async function bytesRequest(input, init) {
+  const { url, method, headers, body } = new Request(input, { ...init, signal: null, duplex: 'half' })
+  const signal = init?.signal ?? (input instanceof Request ? input.signal : undefined)
+  /** @type {Uint8Array[]} */
+  const parts = []
+  let size = 0
+  /** @param {Uint8Array} part */
+  function write(part) {
+    parts.push(part)
+    if ((size += part.length) <= MOST_UPLOAD_MIB * 2 ** 20) return
+    throw apiError('EINVALID', `The upload is larger than the limit of ${MOST_UPLOAD_MIB} MiB`)
+  }
+  await body?.pipeTo(new WritableStream({ write }), { signal })
+  return { url, method, headers, body: Buffer.concat(parts), signal }
+}
+
+/** @param {Meta} meta */
+function headersOf({ source, provider, requestId }) {
+  /** @type {Record<string, string>} */
+  const headers = { 'x-breakwater-source': source }
+  if (provider !== undefined) headers['x-breakwater-provider'] = encodeURI(provider)
+  if (requestId !== undefined) headers['x-request-id'] = requestId
+  return headers
+}
+
+/** @param {Channel} channel @param {import('./native').Head} head */
+function verbatim(channel, head) {
+  if (STATUSES_WITHOUT_BODY.includes(head.status)) return new Response(null, head)
+  const source = sourceOf(channel)
+  const next = () => source.read().then((data) => ({ data, isLast: !data }))
+  return new Response(bodyOf(source, next), head)
+}
+
+exports.fetchThrough = fetchThrough
