@@ -1,0 +1,1 @@
+void require('./call.cjs')(require('llm-breakwater'), require('llm-breakwater/testing'))
