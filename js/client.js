@@ -74,6 +74,11 @@ class ProtectedClient extends EventEmitter {
     this.#setCircuit(provider, false)
   }
 
+  dashboard() {
+    // Required here, so that an app without a dashboard never reads the page's files.
+    return require('./dashboard').dashboardOf(this.#session)
+  }
+
   /** @param {{ timeout?: number }} [options] */
   async shutdown({ timeout = 30_000 } = {}) {
     if (typeof timeout !== 'number' || !(timeout >= 0)) throw new TypeError('timeout must be milliseconds, 0 or more')

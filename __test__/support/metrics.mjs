@@ -1,3 +1,5 @@
+import { once } from 'node:events'
+import { createServer } from 'node:http'
 import { ProtectedClient } from 'llm-breakwater'
 import { startMockProvider } from 'llm-breakwater/testing'
 
@@ -12,6 +14,15 @@ export async function startClient(t, options, providers = { main: {} }) {
   }
   const entries = Object.entries(providers).map(([name, more]) => ({ name, ...mocks[name].endpoint, ...more }))
   return { client: new ProtectedClient({ providers: entries, baseDelay: 1, ...options }), ...mocks, mocks }
+}
+
+/** A server on loopback that closes with the test. */
+export async function serve(t, handler) {
+  const server = createServer(handler).listen(0, '127.0.0.1')
+  await once(server, 'listening')
+  t.after(() => server.close().closeAllConnections())
+  const host = `127.0.0.1:${server.address().port}`
+  return { server, host, origin: `http://${host}` }
 }
 
 /** The series of a scrape that are not zero, without their prefix and quotes: `calls_total{provider=main,...}`. */

@@ -2,6 +2,7 @@
 import { cpuCases } from './cpu.mjs'
 import { latencyCases } from './latency.mjs'
 import { memoryCases } from './memory.mjs'
+import { observeCases } from './observe.mjs'
 
 /** @import { MockOptions } from '../../testing/index.js' */
 /** @import { Endpoint } from '../lib/clients.mjs' */
@@ -31,4 +32,4 @@ import { memoryCases } from './memory.mjs'
  */
 
 /** @type {Record<string, Case>} */
-export const cases = { ...cpuCases, ...latencyCases, ...memoryCases }
+export const cases = { ...cpuCases, ...latencyCases, ...memoryCases, ...observeCases }

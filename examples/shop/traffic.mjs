@@ -1,10 +1,12 @@
-// Customers for the demo: a quiet spell, a rush beyond the provider's limit, an outage, and the recovery.
+// Customers for the demo: a quiet spell, a rush beyond the provider's limit, outages, and the recovery.
 import { setTimeout as sleep } from 'node:timers/promises'
 
 const COMMON_QUESTIONS = ['When do you open?', 'How do I return a chair?', 'Do you deliver on Saturdays?']
 
 /** @type {import('llm-breakwater/testing').MockOptions} */
-export const PROVIDER = { latency: [100, 300], refusalDelay: 20, limits: { rpm: 3000, burst: 50 } }
+export const PRIMARY = { model: 'cheap-model', latency: [100, 300], refusalDelay: 20, limits: { rpm: 3000, burst: 50 } }
+/** @type {import('llm-breakwater/testing').MockOptions} */
+export const BACKUP = { model: 'dear-model', latency: [300, 600], refusalDelay: 20, limits: { rpm: 1800, burst: 30 } }
 
 let orders = 0
 
@@ -29,42 +31,45 @@ async function ask(url, message) {
 
 /**
  * @param {string} url The app's chat route.
- * @param {import('llm-breakwater/testing').MockProvider} mock
+ * @param {Record<'primary' | 'backup', import('llm-breakwater/testing').MockProvider>} mocks
  * @param {() => boolean} recovered
+ * @param {number} stretch Multiplies the length of each phase.
  */
-export async function driveTraffic(url, mock, recovered) {
+export async function driveTraffic(url, mocks, recovered, stretch) {
   /**
    * @param {string} title
-   * @param {number} gap Milliseconds between customers.
-   * @param {(customers: number) => boolean} enough
+   * @param {{ perSecond: number, seconds: number, until?: () => boolean }} load
    */
-  async function phase(title, gap, enough) {
+  async function phase(title, { perSecond, seconds, until = () => true }) {
     console.log(`\n${title}`)
-    const before = { ...mock.stats }
+    const before = Object.values(mocks).map(({ stats }) => ({ ...stats }))
     const start = performance.now()
     const answers = []
-    while (!enough(answers.length)) {
+    while (answers.length < perSecond * seconds * stretch || !until()) {
       answers.push(ask(url, question(answers.length)))
-      if (gap) await sleep(gap)
+      const early = start + (answers.length * 1000) / perSecond - performance.now()
+      if (early > 0) await sleep(early)
     }
     /** @type {Record<string, number>} */
     const counts = {}
     for (const source of await Promise.all(answers)) counts[source] = (counts[source] ?? 0) + 1
 
-    const seconds = ((performance.now() - start) / 1000).toFixed(1)
     const sources = Object.entries(counts).map(([source, count]) => `${count} ${source}`)
-    /** @param {keyof typeof before} key */
-    const seen = (key) => mock.stats[key] - before[key]
-    console.log(`  ${answers.length} customers in ${seconds} s: ${sources.join(', ')}`)
-    console.log(
-      `  provider: ${seen('received')} requests, ${seen('rateLimited')} rate limited, ${seen('failed')} failed`,
-    )
+    const elapsed = ((performance.now() - start) / 1000).toFixed(1)
+    console.log(`  ${answers.length} customers in ${elapsed} s: ${sources.join(', ')}`)
+    for (const [index, [name, { stats }]] of Object.entries(mocks).entries()) {
+      /** @param {keyof typeof stats} key */
+      const seen = (key) => stats[key] - before[index][key]
+      console.log(`  ${name}: ${seen('received')} requests, ${seen('rateLimited')} rate limited, ${seen('failed')} failed`)
+    }
   }
 
-  await phase('A quiet spell', 50, (customers) => customers === 10)
-  await phase('A rush: 200 at once, and the provider takes 50 a second', 0, (customers) => customers === 200)
-  mock.set({ outage: 503 })
-  await phase('An outage: the provider answers 503', 25, (customers) => customers === 120)
-  mock.set({ outage: undefined })
-  await phase('The provider is back', 50, (customers) => customers >= 40 && recovered())
+  await phase('A quiet spell', { perSecond: 20, seconds: 1 })
+  await phase('A rush: 160 a second, and the providers take 50 and 30', { perSecond: 160, seconds: 1.25 })
+  mocks.primary.set({ outage: 503 })
+  await phase('An outage: the primary answers 503', { perSecond: 20, seconds: 2 })
+  mocks.backup.set({ outage: 503 })
+  await phase('The backup is down too', { perSecond: 40, seconds: 1.5 })
+  for (const mock of Object.values(mocks)) mock.set({ outage: undefined })
+  await phase('The providers are back', { perSecond: 20, seconds: 1.5, until: recovered })
 }

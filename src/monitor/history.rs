@@ -109,7 +109,7 @@ impl<Cause: PartialEq> History<Cause> {
                 ("answered", attempts(&[Attempt::Success])),
                 ("rateLimited", attempts(&[Attempt::RateLimited])),
                 ("failed", attempts(&faults)),
-                ("rpm", status.limits.rpm.map(f64::round)),
+                ("limit", status.limits.rpm.map(|rpm| rpm / 60.0)),
                 ("queued", Some(status.queued.into())),
                 ("latency", mean_millis(&now.attempt_duration, &then.attempt_duration)),
                 ("wait", mean_millis(&now.queue_wait, &then.queue_wait)),
