@@ -30,6 +30,8 @@ class Batch {
   #source = 'open'
   /** Thrown once every result has been read. @type {{ error: unknown } | undefined} */
   #stopped
+  /** The source threw. The items that it gave before are still sent. @type {{ error: unknown } | undefined} */
+  #broken
   /** @type {NodeJS.Timeout | undefined} */
   #grace
   #wake = () => {}
@@ -62,7 +64,7 @@ class Batch {
     session.onShutdown.add(shutDown)
     try {
       void this.#pull(iterator, isAsync)
-      while (this.#read < this.#pulled || this.#source === 'pulling' || (this.#source === 'open' && !this.#stopped)) {
+      while (this.#read < this.#pulled || this.#mayGetMore()) {
         if (this.#results.length === 0) await new Promise((resolve) => (this.#wake = () => resolve(undefined)))
         for (const result of this.#results.splice(0)) {
           yield result
@@ -70,7 +72,8 @@ class Batch {
           if (this.#source === 'open') void this.#pull(iterator, isAsync)
         }
       }
-      if (this.#stopped) throw this.#stopped.error
+      const ending = this.#stopped ?? this.#broken
+      if (ending) throw ending.error
     } finally {
       this.#stopped ??= { error: undefined }
       this.options = { ...this.options, onProgress: undefined }
@@ -80,6 +83,10 @@ class Batch {
       for (const call of this.calls) call.abort(undefined)
       if (iterator.return) callSafely("The source of a batch's items", iterator.return, iterator, [])
     }
+  }
+
+  #mayGetMore() {
+    return this.#source === 'pulling' || (this.#source === 'open' && !this.#stopped)
   }
 
   /** Attempts in flight may end; nothing more is pulled or sent. @param {unknown} error */
@@ -110,8 +117,7 @@ class Batch {
       }
       this.#setSource('open')
     } catch (error) {
-      // The items that it gave before are still sent.
-      this.#stopped ??= { error }
+      this.#broken = { error }
       this.#setSource('ended')
     }
   }

@@ -5,6 +5,7 @@ const { apiError, errorFrom, hide } = require('./errors')
 const { emitSafely } = require('./listeners')
 const { Kind } = require('./port')
 const { callOptionsJson, requestJson } = require('./serialize')
+const { untilAborted } = require('./signals')
 const { ChatStream, streamOf } = require('./stream')
 const { beginTrace } = require('./trace')
 
@@ -42,19 +43,20 @@ async function perform(session, form, request, options, batch) {
   }
   const error = errorFrom(outcome[3], call.tag)
   if (outcome[3].stopsBatch) batch?.stop(error)
-  const answer = await standInFor(session, form, request, error, outcome)
+  const answer = await standInFor(call, form, request, error, outcome)
   return isStream ? streamOf(answer, meta) : answer
 }
 
 /**
  * Reports a failed call, and gives what the cache or the fallback has for it. With neither, throws its error.
- * @param {Session} session @param {number} form @param {any} request @param {ApiError} error
+ * @param {Call} call @param {number} form @param {any} request @param {ApiError} error
  * @param {import('./native').Failed} outcome
  */
-async function standInFor(session, form, request, error, [, , meta, , cached]) {
+async function standInFor({ session, signal }, form, request, error, [, , meta, , cached]) {
   session.report(error, meta.latency)
   if (meta.source === 'provider') throw error
-  const standIn = meta.source === 'cache' ? withMeta(cached, meta) : await askFallback(session, error, request)
+  const standIn =
+    meta.source === 'cache' ? withMeta(cached, meta) : await untilAborted(askFallback(session, error, request), signal)
   emitSafely(session.emitter, 'fallback', standIn, error)
   if (form === Form.text) return typeof standIn === 'string' ? standIn : standIn.content
   return meta.source === 'cache' ? standIn : withMeta(completionOf(standIn, request.model), meta)
@@ -73,8 +75,8 @@ function start(call, form, request, options, batch) {
   try {
     skeleton = requestJson(request, session.port.marker, lifted)
     json = callOptionsJson(options)
-  } catch (cause) {
-    const message = 'The request cannot be written as JSON: it is circular, nested too deeply, or holds a bigint'
+  } catch (error) {
+    const { message, cause } = /** @type {Error} */ (error)
     throw refuse(session, apiError('EINVALID', message, { cause, tag }))
   }
   beginTrace(call, request)

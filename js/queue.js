@@ -29,13 +29,14 @@ class GlobalRequestQueue {
    */
   async enqueue(fn, options) {
     checkTask(fn, options, ['priority', 'signal'])
+    const { priority, signal } = options ?? {}
     const id = this.#port.nextId()
-    const arrival = checked(() => this.#native.enqueue(id, options?.priority))
+    const arrival = checked(() => this.#native.enqueue(id, priority))
     if (arrival === FULL) throw apiError('EQUEUEFULL', 'The queue is full (maxSize)')
-    const wasMessaged = arrival > 0 && (await this.#turn(id, arrival, options))
+    const wasMessaged = arrival > 0 && (await this.#turn(id, arrival, priority, signal))
     try {
       if (wasMessaged) this.#native.started()
-      if (options?.signal?.aborted) throw options.signal.reason
+      if (signal?.aborted) throw signal.reason
       return await fn()
     } finally {
       const next = this.#native.finished()
@@ -44,10 +45,10 @@ class GlobalRequestQueue {
   }
 
   /**
-   * @param {number} id @param {number} arrival @param {{ priority?: number, signal?: AbortSignal }} [options]
+   * @param {number} id @param {number} arrival @param {number} [priority] @param {AbortSignal} [signal]
    * @returns {Promise<boolean>} Whether the turn came as a message.
    */
-  #turn(id, arrival, { priority, signal } = {}) {
+  #turn(id, arrival, priority, signal) {
     const port = this.#port
     return new Promise((resolve, reject) => {
       const leave = () => {
@@ -56,9 +57,16 @@ class GlobalRequestQueue {
         unwatch(signal, waiter)
       }
       const waiter = {
-        receive: (/** @type {unknown} */ _message, wasMessaged = true) => (leave(), resolve(wasMessaged)),
-        // If it is too late to cancel, its turn is on the way, and it will pass that on unused.
-        abort: (/** @type {unknown} */ reason) => this.#native.cancel(arrival, priority) && (leave(), reject(reason)),
+        receive: (/** @type {unknown} */ _message, wasMessaged = true) => {
+          leave()
+          resolve(wasMessaged)
+        },
+        abort: (/** @type {unknown} */ reason) => {
+          // If it is too late to cancel, its turn is on the way, and it will pass that on unused.
+          if (!this.#native.cancel(arrival, priority)) return
+          leave()
+          reject(reason)
+        },
       }
       port.receivers.set(id, waiter)
       port.hold()

@@ -6,7 +6,7 @@ const native = require('./binding')
 const { RetryExhaustedError, apiError, checked, hide } = require('./errors')
 const { emitSafely } = require('./listeners')
 const { optionsJson } = require('./serialize')
-const { unwatch, watch } = require('./signals')
+const { untilAborted } = require('./signals')
 const { checkTask } = require('./task')
 
 /** By the native state's number. */
@@ -40,7 +40,7 @@ class SafeRetryHandler extends EventEmitter {
       if (this.#state !== CLOSED) this.#announce()
       if (!isAdmitted) throw this.#openError(attempts - 1, cause)
       try {
-        const result = await (signal ? untilAborted(fn(), signal) : fn())
+        const result = await untilAborted(fn(), signal)
         this.#native.succeeded(id)
         if (this.#state !== CLOSED) this.#announce()
         return result
@@ -51,20 +51,28 @@ class SafeRetryHandler extends EventEmitter {
     }
   }
 
-  /** Throws if there is to be no retry. @param {number} id @param {number} attempts @param {any} error @param {AbortSignal} [signal] */
+  /**
+   * Throws if there is to be no retry.
+   * @param {number} id @param {number} attempts @param {any} error @param {AbortSignal} [signal]
+   */
   async #backOff(id, attempts, error, signal) {
-    const status = [error?.statusCode, error?.status].find(Number.isInteger)
-    if (signal?.aborted) this.#native.ended(id)
-    const delay = signal?.aborted ? NOT_RETRIED : this.#native.failed(id, attempts, status)
-    this.#announce()
-    if (delay === NOT_RETRIED) throw signal?.aborted ? signal.reason : error
-    if (delay === EXHAUSTED) {
-      const exhausted = new RetryExhaustedError(`Gave up after ${attempts} attempts: ${error?.message ?? error}`, status)
-      throw hide(Object.assign(exhausted, { attempts }, typeof error?.code === 'string' && { code: error.code }), 'cause', error)
+    if (signal?.aborted) {
+      this.#native.ended(id)
+      this.#announce()
+      throw signal.reason
     }
+    const status = [error?.statusCode, error?.status].find(Number.isInteger)
+    const delay = this.#native.failed(id, attempts, status)
+    this.#announce()
+    if (delay === NOT_RETRIED) throw error
+    if (delay === EXHAUSTED) throw exhaustedError(attempts, status, error)
     let timer
     const waited = new Promise((resolve) => (timer = setTimeout(resolve, Math.min(delay, LONGEST_TIMER))))
-    await (signal ? untilAborted(waited, signal) : waited).finally(clearTimeout.bind(undefined, timer))
+    try {
+      await untilAborted(waited, signal)
+    } finally {
+      clearTimeout(timer)
+    }
   }
 
   /** @param {number} attempts @param {unknown} cause */
@@ -96,20 +104,13 @@ class SafeRetryHandler extends EventEmitter {
   }
 }
 
-/**
- * @template T
- * @param {T | Promise<T>} work @param {AbortSignal} signal
- * @returns {Promise<T>}
- */
-function untilAborted(work, signal) {
-  return new Promise((resolve, abort) => {
-    const watcher = { abort }
-    if (signal.aborted) abort(signal.reason)
-    watch(signal, watcher)
-    void Promise.resolve(work)
-      .then(resolve, abort)
-      .finally(() => unwatch(signal, watcher))
-  })
+/** @param {number} attempts @param {number | undefined} status @param {any} cause Anything can be thrown. */
+function exhaustedError(attempts, status, cause) {
+  const reason = [cause?.message, cause].find((text) => typeof text === 'string') ?? 'see the cause'
+  const error = new RetryExhaustedError(`Gave up after ${attempts} attempts: ${reason}`, status)
+  error.attempts = attempts
+  if (typeof cause?.code === 'string') error.code = cause.code
+  return hide(error, 'cause', cause)
 }
 
 exports.SafeRetryHandler = SafeRetryHandler

@@ -53,7 +53,7 @@ async function fetchThrough(session, errors, input, init) {
     return whole(call.attachment, outcome[4])
   }
   const request = meta.source === 'provider' ? undefined : JSON.parse(String(body))
-  const standIn = await standInFor(session, Form.chat, request, errorFrom(outcome[3]), outcome)
+  const standIn = await standInFor(call, Form.chat, request, errorFrom(outcome[3]), outcome)
   return whole(JSON.stringify(standIn), request.stream === true)
 }
 

@@ -2,13 +2,16 @@
 // Turns options and requests into the JSON that Rust checks.
 const { isSignal } = require('./signals')
 
+const UNWRITABLE = 'cannot be written as JSON: something in there is circular, nested too deeply, or a bigint'
 /** From this length, copying a string out costs this thread less than escaping it. */
 const LONG = 192
 /** request > messages > message > content > part > image_url > url */
 const DEEPEST = 6
+/** Where the long strings are. Other objects are left to JSON.stringify, which finds a cycle at once. */
+const HOLDERS = new Set(['messages', 'input', 'content', 'image_url', 'input_audio', 'file'])
 
-/** Keeps what JSON would drop or turn into null, so that Rust can name it. @param {string} _name @param {unknown} value */
-function keepAll(_name, value) {
+/** Keeps what JSON would drop or turn into null, so that Rust can name it. @param {unknown} value */
+function keepAll(value) {
   if (value === undefined) return null
   if (typeof value === 'function') return '\0function'
   if (typeof value === 'bigint') return String(BigInt.asUintN(64, value))
@@ -20,11 +23,15 @@ function keepAll(_name, value) {
 
 /** @param {unknown} options @returns {string} */
 function optionsJson(options = {}) {
-  return JSON.stringify(options, function (name, value) {
-    // In `body`, null removes a field, and undefined must not.
-    if (name === 'body' && value && typeof value === 'object') return JSON.parse(JSON.stringify(value))
-    return name === 'signal' && this === options && isSignal(value) ? undefined : keepAll(name, value)
-  })
+  try {
+    return JSON.stringify(options, function (name, value) {
+      // In `body`, null removes a field, and undefined must not.
+      if (name === 'body' && value && typeof value === 'object') return JSON.parse(JSON.stringify(value))
+      return name === 'signal' && this === options && isSignal(value) ? undefined : keepAll(value)
+    })
+  } catch (cause) {
+    throw new TypeError(`The options ${UNWRITABLE}`, { cause })
+  }
 }
 
 /** @param {any} options @returns {string | undefined} Nothing if Rust has no need of them. */
@@ -34,8 +41,9 @@ function callOptionsJson(options) {
   let priority
   for (const name in options) {
     const value = options[name]
+    const staysHere = (name === 'signal' && isSignal(value)) || (name === 'tag' && typeof value === 'string')
     if (name === 'priority' && Number.isFinite(value)) priority = value
-    else if (name === 'signal' ? !isSignal(value) : name !== 'tag' || typeof value !== 'string') return optionsJson(options)
+    else if (!staysHere) return optionsJson(options)
   }
   return priority === undefined ? undefined : `{"priority":${priority}}`
 }
@@ -45,29 +53,40 @@ function callOptionsJson(options) {
  * @param {any} value @param {string} marker @param {string[]} lifted @param {number} depth
  */
 function lift(value, marker, lifted, depth) {
-  if (typeof value === 'string') return value.length < LONG ? value : (lifted.push(value), marker)
+  if (typeof value === 'string' && value.length >= LONG) {
+    lifted.push(value)
+    return marker
+  }
   if (typeof value !== 'object' || value === null || depth === DEEPEST || value.toJSON) return value
   let copy = value
   if (Array.isArray(value)) {
     for (let index = 0; index < value.length; index++) {
       const before = lifted.length
       const item = lift(value[index], marker, lifted, depth + 1)
-      if (lifted.length > before) (copy === value ? (copy = value.slice()) : copy)[index] = item
+      if (lifted.length === before) continue
+      if (copy === value) copy = value.slice()
+      copy[index] = item
     }
     return copy
   }
   for (const name of Object.keys(value)) {
-    if (depth === 0 && name !== 'messages' && name !== 'input') continue
+    if ((depth === 0 || typeof value[name] !== 'string') && !HOLDERS.has(name)) continue
     const before = lifted.length
     const item = lift(value[name], marker, lifted, depth + 1)
-    if (lifted.length > before) (copy === value ? (copy = { ...value }) : copy)[name] = item
+    if (lifted.length === before) continue
+    if (copy === value) copy = { ...value }
+    copy[name] = item
   }
   return copy
 }
 
 /** @param {unknown} request @param {string} marker @param {string[]} lifted @returns {string} */
 function requestJson(request, marker, lifted) {
-  return JSON.stringify(lift(request, marker, lifted, 0)) ?? 'null'
+  try {
+    return JSON.stringify(lift(request, marker, lifted, 0)) ?? 'null'
+  } catch (cause) {
+    throw new TypeError(`The request ${UNWRITABLE}`, { cause })
+  }
 }
 
 exports.callOptionsJson = callOptionsJson

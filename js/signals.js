@@ -26,11 +26,30 @@ function unwatch(signal, watcher) {
   if (all?.delete(watcher) && all.size === 0) signal?.removeEventListener('abort', onAbort)
 }
 
+/**
+ * Stops waiting for `work` at an abort; the work itself goes on.
+ * @template T
+ * @param {T | Promise<T>} work @param {AbortSignal | undefined} signal
+ * @returns {T | Promise<T>}
+ */
+function untilAborted(work, signal) {
+  if (!signal) return work
+  return new Promise((resolve, reject) => {
+    const watcher = { abort: reject }
+    if (signal.aborted) reject(signal.reason)
+    watch(signal, watcher)
+    void Promise.resolve(work)
+      .finally(() => unwatch(signal, watcher))
+      .then(resolve, reject)
+  })
+}
+
 /** @param {any} signal @returns {signal is AbortSignal} */
 function isSignal(signal) {
   return typeof signal?.aborted === 'boolean' && typeof signal.addEventListener === 'function'
 }
 
 exports.isSignal = isSignal
+exports.untilAborted = untilAborted
 exports.unwatch = unwatch
 exports.watch = watch

@@ -10,8 +10,9 @@ use crate::engine::attempt::Fault;
 use crate::engine::failure::Outcome;
 use crate::engine::message::Event;
 use crate::engine::options::Strategy;
-use crate::engine::runtime::sleep_until;
 use crate::monitor::millis;
+
+const LEAST_RECHECK: Duration = Duration::from_millis(10);
 
 impl Call {
     /// The last attempt in flight has failed.
@@ -71,13 +72,17 @@ impl Call {
         let (client, now) = (self.client.clone(), Instant::now());
         batch.outage.lock().failed(attempt, self.place.arrival, self.is_suspect);
         let delay = self.backoff(self.attempts - 1).max(at.unwrap_or(now) - now);
-        let known_at = now + delay.min(client.options.backoff.base);
-        while Instant::now() < known_at {
+        let recheck = delay.min(client.options.backoff.base).max(LEAST_RECHECK);
+        let (earliest, latest) = (now + recheck, now + self.timeout(0));
+        // Failures return sooner than answers, so attempts still in flight may yet show that the provider is up.
+        let is_open_question =
+            || self.upstream(0).state.lock().in_flight > 0 && !batch.outage.lock().succeeded_after(attempt);
+        while Instant::now() < earliest || (Instant::now() < latest && is_open_question()) {
             let changed = client.changed.notified();
             batch.check()?;
             tokio::select! {
                 () = changed => {}
-                () = sleep_until(Some(known_at)) => {}
+                () = tokio::time::sleep(recheck) => {}
             }
         }
         self.is_suspect |= batch.outage.lock().succeeded_after(attempt);
