@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 
 use super::client::{Client, NO_CALL};
 use super::failure::Failure;
+use super::lane::Lane;
 use super::message::Event;
 use super::options::Checked;
 use super::runtime;
 use super::upstream::UpstreamState;
 use crate::policy::breaker::{CircuitState, Pass};
+use crate::policy::fleet::{CircuitNews, Outage};
 use crate::policy::health::HealthState;
 
 impl Client {
@@ -23,6 +25,17 @@ impl Client {
             });
         }
         Ok(())
+    }
+
+    /// Opens the circuit of each provider that uses the lane, once for each outage.
+    pub(super) fn follow_fleet(self: &Arc<Self>, lane: &Arc<Lane>, outage: Outage) {
+        for index in (0..self.upstreams.len()).filter(|&index| self.upstreams[index].uses(lane)) {
+            self.update(index, NO_CALL, Instant::now(), None, |state| {
+                if std::mem::replace(&mut state.heard_outage, outage.id) != outage.id {
+                    state.breaker.follow(outage.until, outage.failed_trials);
+                }
+            });
+        }
     }
 
     pub(super) fn health(&self, state: &UpstreamState, now: Instant) -> HealthState {
@@ -41,6 +54,7 @@ impl Client {
         let provider = &*self.upstreams[index].name;
         let state = &mut *self.upstreams[index].state.lock();
         let (circuit, admitted) = (state.breaker.state(), state.breaker.would_admit());
+        let heard_outage = state.heard_outage;
         let result = change(state);
         let has_changed = state.breaker.state() != circuit;
         if has_changed {
@@ -57,6 +71,9 @@ impl Client {
                 }
             };
             self.emit(call, event);
+            if let Some(news) = CircuitNews::of(now, &state.breaker).filter(|_| state.heard_outage == heard_outage) {
+                self.upstreams[index].tell_fleet(now, news);
+            }
         }
         if has_changed || (!admitted && state.breaker.would_admit()) {
             self.changed.notify_waiters();

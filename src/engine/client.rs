@@ -72,6 +72,7 @@ impl Client {
             is_shut_down: AtomicBool::new(false),
             options,
         });
+        client.options.redis.iter().for_each(|link| link.enrol(&client));
         probe::start(&client);
         Ok(client)
     }

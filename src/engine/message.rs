@@ -72,6 +72,11 @@ pub enum Event<'a> {
         provider: &'a str,
         health: HealthState,
     },
+    Redis {
+        connected: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<&'a str>,
+    },
     Alert {},
     /// These two are for `js/trace.js`, not for the client's listeners.
     AttemptStart(AttemptStart<'a>),

@@ -10,6 +10,7 @@ pub mod client;
 mod dashboard;
 mod failure;
 mod fault;
+mod fleet;
 mod lane;
 mod message;
 mod observe;

@@ -63,7 +63,7 @@ async fn probe(client: &Arc<Client>, provider: usize, call: u32) -> Option<()> {
     let limit = client.options.probes.timeout;
     // A probe never waits in line: the calls there will show how the provider is.
     let ask = Ask::plain(Place::last(u32::MAX), Cost { prompt: 8, max_output: 1 }, started + limit);
-    let permit = upstream.membership(model, &options.headers).lane.try_admit(started, &ask).ok()?;
+    let permit = upstream.membership(model, &options.headers).lane.admit_probe(started, ask).await?;
     let trial = Gate::admit(client, provider, call, started).filter(Gate::is_trial);
     let attempt =
         Attempt { client: client.clone(), provider, operation, target: None, body, stream: None, options, permit };

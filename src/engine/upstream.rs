@@ -7,9 +7,11 @@ use http::HeaderMap;
 use parking_lot::Mutex;
 use rand_chacha::ChaCha8Rng;
 
-use super::lane::{Ceilings, Membership};
+use super::fleet::Link;
+use super::lane::{Ceilings, Lane, Membership};
 use super::options::{ClientOptions, ProviderOptions};
 use crate::policy::breaker::Breaker;
+use crate::policy::fleet::CircuitNews;
 use crate::policy::health::{Health, HealthState};
 use crate::policy::hedge::HedgeDelay;
 use crate::provider::answer::TokenUsage;
@@ -25,6 +27,7 @@ pub struct Upstream {
     /// By model, the most recently used last.
     lanes: Mutex<Vec<(String, Arc<Membership>)>>,
     ceilings: Ceilings,
+    link: Option<Arc<Link>>,
     lane_seed: [u8; 32],
 }
 
@@ -32,6 +35,8 @@ pub struct UpstreamState {
     pub breaker: Breaker,
     /// When the circuit last changed.
     pub since: Instant,
+    /// The last of the fleet's outages that the breaker was told of.
+    pub heard_outage: u64,
     pub health: Health,
     /// As the last `health` event gave it.
     pub announced_health: HealthState,
@@ -48,6 +53,7 @@ impl Upstream {
             state: Mutex::new(UpstreamState {
                 breaker: Breaker::new(client.breaker),
                 since: Instant::now(),
+                heard_outage: 0,
                 health: Health::default(),
                 announced_health: HealthState::Unknown,
                 hedge_delay: HedgeDelay::default(),
@@ -57,6 +63,7 @@ impl Upstream {
             }),
             lanes: Mutex::default(),
             ceilings: Ceilings { limits: options.limits, least_gap: client.spacing.interval },
+            link: client.redis.clone(),
             lane_seed,
             options,
         };
@@ -76,7 +83,7 @@ impl Upstream {
     pub fn membership(&self, model: Option<&str>, call_headers: &HeaderMap) -> Arc<Membership> {
         let join = || {
             let key = self.options.endpoint.lane_key(model, call_headers);
-            Arc::new(Membership::new(key, self.ceilings, || {
+            Arc::new(Membership::new(key, self.ceilings, self.link.as_ref(), || {
                 // A stream of its own, so that pacing does not shift the client's seeded backoffs.
                 let mut rng = <ChaCha8Rng as rand::SeedableRng>::from_seed(self.lane_seed);
                 rng.set_stream(1);
@@ -100,6 +107,16 @@ impl Upstream {
     /// The most recently used last.
     pub fn memberships(&self) -> Vec<(String, Arc<Membership>)> {
         self.lanes.lock().clone()
+    }
+
+    pub fn uses(&self, lane: &Arc<Lane>) -> bool {
+        self.lanes.lock().iter().any(|(_, membership)| Arc::ptr_eq(&membership.lane, lane))
+    }
+
+    pub fn tell_fleet(&self, now: Instant, news: CircuitNews) {
+        if self.link.is_some() {
+            self.lanes.lock().iter().for_each(|(_, membership)| membership.lane.tell_fleet(now, news));
+        }
     }
 
     pub fn leave_lanes(&self) {

@@ -4,6 +4,7 @@ pub mod backoff;
 pub mod breaker;
 pub mod coalesce;
 pub mod context;
+pub mod fleet;
 pub mod health;
 pub mod hedge;
 pub mod limiter;

@@ -10,7 +10,7 @@ use crate::engine::attempt::{Attempt, Fault, Reply, StreamWish};
 use crate::engine::attempt_record::AttemptRecord;
 use crate::engine::circuit::Gate;
 use crate::engine::failure::{Code, Failure, Outcome};
-use crate::engine::lane::Permit;
+use crate::engine::lane::{Ask, Permit};
 use crate::engine::message::Event;
 use crate::engine::runtime::sleep_until;
 use crate::policy::breaker::CircuitState;
@@ -154,7 +154,7 @@ impl Call {
         let hedge = others.into_iter().chain((!is_free).then_some(slow.stop)).find_map(|stop| {
             let gate = Gate::admit(&self.client, self.stops[stop].provider, self.id, now);
             let gate = gate.filter(|gate| !gate.is_trial())?;
-            let ask = self.ask(stop, false);
+            let ask = Ask { is_hedge: true, ..self.ask(stop, false) };
             let permit = self.lane(stop).try_admit(now, &ask).ok()?;
             self.send(stop, gate, permit, true, now)
         })?;

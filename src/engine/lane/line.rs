@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 use rand_chacha::ChaCha8Rng;
 use tokio::sync::oneshot;
 
+use super::sharing::Sharing;
 use super::{Ceilings, Claim, Held, Permit};
-use crate::policy::limiter::{Cost, Hold, Limiter, Reason, Ticket};
+use crate::policy::fleet::{Lease, Leased, Post};
+use crate::policy::limiter::{Cost, Hold, Limiter, Limits, Reason, Ticket};
 use crate::policy::retry_budget::RetryBudget;
 use crate::provider::http::max_sockets;
 
@@ -41,6 +43,8 @@ pub struct Ask {
     pub could_spill: bool,
     /// Calls ahead may leave by another lane, so their number proves no wait.
     pub has_other_lanes: bool,
+    /// It goes now or never, so it cannot wait for Redis.
+    pub is_hedge: bool,
 }
 
 impl Ask {
@@ -54,6 +58,7 @@ impl Ask {
             needs_budget: false,
             could_spill: false,
             has_other_lanes: false,
+            is_hedge: false,
         }
     }
 }
@@ -64,10 +69,17 @@ pub struct Waiter {
     pub claim: Claim,
 }
 
-type Called = Vec<(oneshot::Sender<Option<(usize, Permit)>>, Option<(usize, Ticket)>)>;
+/// The limiter's leave for an attempt, and the fleet's if the lane is shared and Redis is in reach.
+pub struct Grant {
+    pub ticket: Ticket,
+    pub leased: Option<Box<Leased>>,
+}
+
+type Called = Vec<(oneshot::Sender<Option<(usize, Permit)>>, Option<(usize, Grant)>)>;
 
 pub struct Line {
     pub limiter: Limiter,
+    pub sharing: Option<Box<Sharing>>,
     pub budget: RetryBudget,
     /// Each distinct set that live clients gave, and how many gave it.
     pub ceilings: Vec<(Ceilings, usize)>,
@@ -90,6 +102,7 @@ impl Line {
     pub fn new(now: Instant, rng: ChaCha8Rng) -> Self {
         Self {
             limiter: Limiter::new(now),
+            sharing: None,
             budget: RetryBudget::new(now),
             ceilings: Vec::new(),
             least_gap: Duration::ZERO,
@@ -106,19 +119,41 @@ impl Line {
         }
     }
 
-    pub fn try_admit(&mut self, now: Instant, ask: &Ask) -> Result<Ticket, Held> {
+    pub fn try_admit(&mut self, now: Instant, ask: &Ask) -> Result<Grant, Held> {
         let is_head = self.waiters.first_key_value().is_none_or(|(head, _)| ask.place < *head);
         let reason = match () {
             () if ask.needs_budget => Reason::Limit,
             () if !is_head => self.held_by,
             () => match self.admit(now, ask) {
-                Ok(ticket) => return Ok(ticket),
+                Ok(grant) => return Ok(grant),
                 Err(hold) => hold.reason,
             },
         };
         let is_last = self.waiters.last_key_value().is_none_or(|(last, _)| *last < ask.place);
         let ahead = if is_last && !ask.has_other_lanes { self.waiters.len() } else { 0 };
-        Err(Held { reason, certain_wait: self.limiter.certain_wait(now, ask.cost, ahead) })
+        let pause = self.paused_until(now).map_or(Duration::ZERO, |end| end - now);
+        Err(Held { reason, certain_wait: self.limiter.certain_wait(now, ask.cost, ahead).max(pause) })
+    }
+
+    /// The end of a pause that the provider asked for, of this process or of another in its fleet.
+    pub fn paused_until(&self, now: Instant) -> Option<Instant> {
+        self.limiter.paused_until(now).max(self.lease().and_then(|lease| lease.paused_until(now)))
+    }
+
+    pub fn lease(&self) -> Option<&Lease> {
+        self.sharing.as_ref().map(|sharing| &sharing.lease)
+    }
+
+    /// The strictest that this process's clients gave.
+    pub fn given(&self) -> Limits {
+        self.ceilings.iter().map(|(ceilings, _)| ceilings.limits).fold(Limits::default(), Limits::strictest)
+    }
+
+    /// What a shared lane has to tell its fleet.
+    pub fn post(&mut self, now: Instant) -> Option<Post> {
+        let (given, in_flight) = (self.given(), self.limiter.in_flight());
+        let waiting = self.waiters.iter().map(|(place, waiter)| (place.priority, waiter.ask.cost));
+        Some(self.sharing.as_mut()?.lease.post(now, waiting, in_flight, given))
     }
 
     pub fn join(&mut self, waiter: Waiter) {
@@ -140,7 +175,7 @@ impl Line {
     pub fn advance(&mut self, now: Instant, called: &mut Called) -> Option<Instant> {
         let next = [self.release_retries(now), self.admit_heads(now, called)].into_iter().flatten().min();
         let spill = self.may_hold_spillers && self.held_by != Reason::Ramp;
-        let pause = self.limiter.paused_until(now).filter(|&end| self.soonest_deadline.is_some_and(|at| at < end));
+        let pause = self.paused_until(now).filter(|&end| self.soonest_deadline.is_some_and(|at| at < end));
         if spill || pause.is_some() {
             self.waiters.retain(|_, Waiter { ask, claim, .. }| {
                 let leaves = (spill && ask.could_spill) || pause.is_some_and(|end| ask.deadline < end);
@@ -176,7 +211,7 @@ impl Line {
                 continue;
             }
             match self.admit(now, &head.ask) {
-                Ok(ticket) => called.extend(head.claim.lock().take().map(|sender| (sender, Some((head.stop, ticket))))),
+                Ok(grant) => called.extend(head.claim.lock().take().map(|sender| (sender, Some((head.stop, grant))))),
                 Err(hold) => {
                     self.waiters.insert(place, head);
                     return hold.until;
@@ -186,13 +221,13 @@ impl Line {
         None
     }
 
-    fn admit(&mut self, now: Instant, ask: &Ask) -> Result<Ticket, Hold> {
+    fn admit(&mut self, now: Instant, ask: &Ask) -> Result<Grant, Hold> {
         let spaced = self.last_send.map(|last| last + ask.gap.max(self.least_gap)).filter(|&at| at > now);
         let admitted = match spaced {
             Some(at) => Err(Hold { until: Some(at), reason: Reason::Limit }),
             // Like the ramp, this is no reason to spill: another provider needs a socket too.
             None if self.limiter.in_flight() >= max_sockets() => Err(Hold { until: None, reason: Reason::Ramp }),
-            None => self.limiter.admit(now, ask.cost, &mut self.rng),
+            None => self.grant(now, ask),
         };
         self.held_by = admitted.as_ref().map_or_else(|hold| hold.reason, |_| Reason::Ramp);
         if admitted.is_ok() {
@@ -202,5 +237,19 @@ impl Line {
             }
         }
         admitted
+    }
+
+    fn grant(&mut self, now: Instant, ask: &Ask) -> Result<Grant, Hold> {
+        let Self { limiter, sharing, rng, .. } = self;
+        let Some(sharing) = sharing else {
+            return limiter.admit(now, ask.cost, rng).map(|ticket| Grant { ticket, leased: None });
+        };
+        sharing.change(|lease| {
+            if !(ask.is_hedge && limiter.slots().is_none() && lease.may_borrow(now)) {
+                lease.check(now, ask.place.priority, ask.cost, limiter.in_flight())?;
+            }
+            let ticket = limiter.admit(now, ask.cost, rng)?;
+            Ok(Grant { ticket, leased: lease.spend(now, ask.cost).map(Box::new) })
+        })
     }
 }

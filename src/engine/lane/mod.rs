@@ -4,6 +4,7 @@
 mod line;
 mod permit;
 mod registry;
+mod sharing;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,6 +19,7 @@ pub use permit::Permit;
 pub use registry::{Ceilings, Membership};
 
 use super::runtime;
+use crate::policy::fleet::Lease;
 use crate::policy::limiter::{Cost, Limits, Reason};
 
 pub struct Lane {
@@ -53,7 +55,7 @@ impl Lane {
 
     /// A permit, if the call would be first in line and may go now.
     pub fn try_admit(self: &Arc<Self>, now: Instant, ask: &Ask) -> Result<Permit, Held> {
-        self.line.lock().try_admit(now, ask).map(|ticket| Permit::new(self.clone(), ticket))
+        self.line.lock().try_admit(now, ask).map(|grant| Permit::new(self.clone(), grant))
     }
 
     /// `stop` comes back with the permit, to say which lane gave it.
@@ -84,7 +86,8 @@ impl Lane {
     }
 
     pub fn is_taking_calls(&self, now: Instant) -> bool {
-        self.line.lock().limiter.is_taking_calls(now)
+        let line = self.line.lock();
+        line.limiter.is_taking_calls(now) || line.lease().is_some_and(|lease| lease.is_taking_calls(now))
     }
 
     pub fn is_paused(&self) -> bool {
@@ -92,7 +95,8 @@ impl Lane {
     }
 
     pub fn limits(&self) -> Limits {
-        self.line.lock().limiter.limits()
+        let line = self.line.lock();
+        line.limiter.limits().strictest(line.lease().map(Lease::limits).unwrap_or_default())
     }
 
     pub fn waiting(&self) -> u32 {
@@ -119,7 +123,7 @@ impl Lane {
             };
             // Outside the lock, which a permit that nobody receives needs for its release.
             for (sender, grant) in called {
-                let _ = sender.send(grant.map(|(stop, ticket)| (stop, Permit::new(self.clone(), ticket))));
+                let _ = sender.send(grant.map(|(stop, grant)| (stop, Permit::new(self.clone(), grant))));
             }
             if !is_served {
                 return;

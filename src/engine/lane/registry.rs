@@ -10,8 +10,9 @@ use rand_chacha::ChaCha8Rng;
 
 use super::Lane;
 use super::line::Line;
+use crate::engine::fleet::Link;
 use crate::policy::limiter::Limits;
-use crate::provider::endpoint::Digest;
+use crate::provider::endpoint::{Digest, digest};
 
 const KEEP_IDLE_FOR: Duration = Duration::from_secs(600);
 const MOST_IDLE: usize = 10_000;
@@ -70,12 +71,17 @@ impl Registry {
 /// None while a client or a call holds the lane, or it is paused.
 fn idle_since((lane, asked_for): &(Arc<Lane>, Instant), now: Instant) -> Option<Instant> {
     let line = (Arc::strong_count(lane) == 1).then(|| lane.line.lock())?;
-    line.limiter.paused_until(now).is_none().then(|| line.last_send.unwrap_or(*asked_for).max(*asked_for))
+    line.paused_until(now).is_none().then(|| line.last_send.unwrap_or(*asked_for).max(*asked_for))
 }
 
 impl Membership {
-    pub fn new(key: Digest, ceilings: Ceilings, rng: impl FnOnce() -> ChaCha8Rng) -> Self {
-        let lane = REGISTRY.lock().lane(Instant::now(), key, rng);
+    pub fn new(key: Digest, ceilings: Ceilings, link: Option<&Arc<Link>>, rng: impl FnOnce() -> ChaCha8Rng) -> Self {
+        // Clients that name another Redis, or none, belong to another fleet.
+        let in_process = link.map_or(key, |link| digest([&key[..], &link.id[..]].into_iter()));
+        let lane = REGISTRY.lock().lane(Instant::now(), in_process, rng);
+        if let Some(link) = link {
+            lane.share(&key, link);
+        }
         let membership = Self { lane, ceilings };
         membership.count(1);
         membership
@@ -103,14 +109,8 @@ impl Drop for Membership {
 }
 
 fn apply_strictest(line: &mut Line) {
-    let given = || line.ceilings.iter().map(|(ceilings, _)| ceilings);
-    let limits = Limits {
-        rpm: given().filter_map(|it| it.limits.rpm).reduce(f64::min),
-        tpm: given().filter_map(|it| it.limits.tpm).reduce(f64::min),
-        max_concurrent: given().filter_map(|it| it.limits.max_concurrent).min(),
-    };
-    line.least_gap = given().map(|it| it.least_gap).max().unwrap_or_default();
-    line.limiter.set_ceilings(Instant::now(), limits);
+    line.least_gap = line.ceilings.iter().map(|(ceilings, _)| ceilings.least_gap).max().unwrap_or_default();
+    line.limiter.set_ceilings(Instant::now(), line.given());
 }
 
 #[cfg(test)]

@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use rand_chacha::ChaCha8Rng;
@@ -5,7 +6,9 @@ use serde_json::Value;
 
 use super::fields::{Checked, FOREVER, FUNCTION, Fields};
 use super::provider::{ProviderOptions, read_providers};
+use super::redis::read_redis;
 use super::{DEFAULT_QUEUE_SIZE, read_backoff, read_rng, read_spacing};
+use crate::engine::fleet::Link;
 use crate::policy::backoff::{Backoff, Spacing};
 use crate::policy::breaker::BreakerConfig;
 use crate::provider::surroundings::Surroundings;
@@ -66,6 +69,7 @@ pub struct ClientOptions {
     pub hedge: Option<HedgeOptions>,
     pub quality: Option<Quality>,
     pub truncate: Option<TruncateOptions>,
+    pub(in crate::engine) redis: Option<Arc<Link>>,
 }
 
 const fn ms(millis: u64) -> Duration {
@@ -74,8 +78,11 @@ const fn ms(millis: u64) -> Duration {
 
 impl ClientOptions {
     pub fn parse(json: &str, surroundings: &dyn Surroundings) -> Checked<(Self, Vec<ProviderOptions>, ChaCha8Rng)> {
-        Fields::parse(json)?
-            .read_all(|fields| Ok((Self::read(fields)?, read_providers(fields, surroundings)?, read_rng(fields)?)))
+        let (mut options, redis, providers, rng) = Fields::parse(json)?.read_all(|fields| {
+            Ok((Self::read(fields)?, read_redis(fields)?, read_providers(fields, surroundings)?, read_rng(fields)?))
+        })?;
+        options.redis = redis.map(|redis| Link::to(redis, surroundings)).transpose()?;
+        Ok((options, providers, rng))
     }
 
     fn standard() -> Self {
@@ -99,6 +106,7 @@ impl ClientOptions {
             hedge: None,
             quality: None,
             truncate: None,
+            redis: None,
         }
     }
 

@@ -4,6 +4,7 @@ mod call;
 mod client;
 mod fields;
 mod provider;
+mod redis;
 
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -12,6 +13,7 @@ pub use call::CallOptions;
 pub use client::{ClientOptions, HedgeOptions, ProbeOptions, Quality, Strategy};
 pub use fields::{Checked, FOREVER, Fields, trim};
 pub use provider::{Price, ProviderOptions};
+pub use redis::RedisOptions;
 
 use crate::policy::backoff::{Backoff, Spacing};
 

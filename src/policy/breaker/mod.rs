@@ -15,7 +15,7 @@ use row::Rows;
 const FIRST_RESET: Duration = Duration::from_secs(1);
 const LONGEST_RESET: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct BreakerConfig {
     pub error_percentage: f64,
     pub volume: u32,
@@ -113,6 +113,18 @@ impl Breaker {
     /// When `tick` will turn an open circuit half-open.
     pub fn reopens_at(&self) -> Option<Instant> {
         if let State::Open { until, .. } = self.state { until } else { None }
+    }
+
+    /// The trials that have failed since an open circuit was last closed.
+    pub fn failed_trials(&self) -> u32 {
+        if let State::Open { failed_trials, .. } = self.state { failed_trials } else { 0 }
+    }
+
+    /// Another breaker has found the provider down. One that is open, or opens only by hand, is left as it is.
+    pub fn follow(&mut self, until: Instant, failed_trials: u32) {
+        if self.state() != CircuitState::Open && self.config != BreakerConfig::disabled() {
+            self.enter(State::Open { until: Some(until), failed_trials });
+        }
     }
 
     pub fn tick(&mut self, now: Instant) {

@@ -3,6 +3,8 @@
 //! A header is as old as its request, which may be a minute. It is dated by when that was sent, and everything sent
 //! since is subtracted.
 
+use serde::{Deserialize, Serialize};
+
 use super::ledger::{Charge, Ledger};
 use super::{Counts, FORGET, Quota, Seconds, Signals, Ticket};
 
@@ -13,7 +15,7 @@ const SCALE: (f64, f64) = (0.05, 4.0);
 /// A correction is measured over this share of the limit, which evens out rounding and reordering.
 const SCALE_SPAN: f64 = 0.05;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Advertised {
     /// Requests, tokens and output tokens.
     mirrors: [Option<Box<Mirror>>; 3],
@@ -83,7 +85,7 @@ fn quotas(signals: &Signals) -> [Option<Quota>; 3] {
 }
 
 /// A quota, and where our own books stood when the request that reported it was sent.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Reading {
     quota: Quota,
     at: Seconds,
@@ -117,7 +119,7 @@ impl Reading {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Mirror {
     latest: Reading,
     heard_at: Seconds,

@@ -1,6 +1,8 @@
 //! Limits that a user gave. Spending a minute's worth at once would meet them on paper and still be refused by a
 //! provider that enforces by the second, so calls are spread evenly.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Limits, Seconds, Ticket};
 
 /// How far calls may bunch, which makes up for late timers.
@@ -11,7 +13,7 @@ const MINUTE: Seconds = 60.1;
 /// One for each second of a minute, and for the part seconds at its ends.
 const SLOTS: usize = 62;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ceilings {
     given: Limits,
     /// When the calls, and the tokens, sent so far are paid off at the given rate.
@@ -62,33 +64,33 @@ impl Ceilings {
             self.calls_paid_at = self.calls_paid_at.max(ticket.sent_at) + MINUTE / rpm;
         }
         self.tokens_paid_at = self.tokens_paid_at.max(ticket.sent_at);
-        self.add_tokens(ticket, ticket.ceiling_tokens.into());
+        self.add_tokens(ticket.sent_at, ticket.ceiling_tokens.into());
     }
 
     /// Replaces an attempt's estimate with what it really used.
     pub fn settle(&mut self, ticket: &Ticket, tokens: f64) {
-        self.add_tokens(ticket, tokens - f64::from(ticket.ceiling_tokens));
+        self.add_tokens(ticket.sent_at, tokens - f64::from(ticket.ceiling_tokens));
     }
 
-    fn add_tokens(&mut self, ticket: &Ticket, tokens: f64) {
+    pub fn add_tokens(&mut self, sent_at: Seconds, tokens: f64) {
         if let Some((tpm, minute)) = self.given.tpm.zip(self.minute.as_mut()) {
             // No call weighs on more than its own minute.
             self.tokens_paid_at += (tokens / tpm).clamp(-1.0, 1.0) * MINUTE;
-            minute.add(ticket.sent_at as u64, tokens);
+            minute.add(sent_at as u64, tokens);
         }
     }
 }
 
 /// Tokens sent in each of the last seconds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct TokenLog {
-    tokens: [f32; SLOTS],
+    tokens: Vec<f32>,
     latest: u64,
 }
 
 impl Default for TokenLog {
     fn default() -> Self {
-        Self { tokens: [0.0; SLOTS], latest: 0 }
+        Self { tokens: vec![0.0; SLOTS], latest: 0 }
     }
 }
 

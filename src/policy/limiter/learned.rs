@@ -2,6 +2,7 @@
 //! down; taking none for one would feed a storm.
 
 use rand::Rng;
+use serde::{Deserialize, Serialize};
 
 use super::ledger::Ledger;
 use super::pace::Pace;
@@ -23,7 +24,7 @@ pub struct Refusal<'a> {
     pub max_delay: Seconds,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Learned {
     pub pause: Pause,
     pub pace: Option<Pace>,
@@ -97,6 +98,13 @@ impl Learned {
         if let Some(pace) = self.pace.as_mut().filter(|_| ticket.number < self.refusals.after_cut) {
             pace.take_back();
             self.slots.correct(ledger.working_beside(ticket));
+        }
+    }
+
+    /// The attempt with this number was counted as taken, but never left.
+    pub fn withdraw(&mut self, number: u64) {
+        if let Some(pace) = self.pace.as_mut().filter(|_| number < self.refusals.after_cut) {
+            pace.take_back();
         }
     }
 

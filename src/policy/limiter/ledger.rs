@@ -1,6 +1,8 @@
 //! The books of this process's attempts. Replies come back late and out of order, so each is judged by how things
 //! stood when its attempt was sent, which its ticket records.
 
+use serde::{Deserialize, Serialize};
+
 use super::pace::Mark;
 use super::{Cost, Counts, Seconds, Usage};
 
@@ -14,7 +16,7 @@ const TAKING: Seconds = 65.0;
 const USAGE_WEIGHT: f64 = 0.1;
 
 /// What one call, or all calls so far, may be charged.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Charge {
     calls: f64,
     input: f64,
@@ -35,7 +37,7 @@ impl Charge {
 }
 
 /// One admitted attempt. Hand it back exactly once, to `refused` or `finished`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Ticket {
     pub(super) sent_at: Seconds,
     /// Attempts sent before it.
@@ -52,7 +54,7 @@ pub struct Ticket {
     refusals_before: u32,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ledger {
     pub sent: u64,
     pub refusals: u64,
@@ -68,7 +70,7 @@ pub struct Ledger {
 }
 
 /// The oldest attempts in flight, as one group, so that their age is known without a list.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Elders {
     below_number: u64,
     sent_by: Seconds,
@@ -100,7 +102,17 @@ impl Ledger {
         self.total.output += charge.output;
         self.total.reserved += charge.reserved;
         self.burst *= (self.last_sent_at - now).exp();
-        let ticket = Ticket {
+        let ticket = self.ticket(now, cost);
+        self.burst += 1.0;
+        self.sent += 1;
+        self.in_flight += 1;
+        self.last_sent_at = now;
+        self.renew_elders();
+        ticket
+    }
+
+    pub fn ticket(&self, now: Seconds, cost: Cost) -> Ticket {
+        Ticket {
             sent_at: now,
             number: self.sent,
             total: self.total,
@@ -109,13 +121,7 @@ impl Ledger {
             burst: self.burst as f32,
             beside: self.in_flight,
             refusals_before: self.refusals as u32,
-        };
-        self.burst += 1.0;
-        self.sent += 1;
-        self.in_flight += 1;
-        self.last_sent_at = now;
-        self.renew_elders();
-        ticket
+        }
     }
 
     pub fn accept(&mut self, now: Seconds) {
@@ -169,8 +175,11 @@ impl Ledger {
     }
 
     pub fn is_taking_calls(&self, now: Seconds) -> bool {
+        self.has_accepted_lately(now) || (self.elders.in_flight > 0 && now - self.elders.sent_by > self.round())
+    }
+
+    pub fn has_accepted_lately(&self, now: Seconds) -> bool {
         self.accepted_at.is_some_and(|at| now - at <= TAKING)
-            || (self.elders.in_flight > 0 && now - self.elders.sent_by > self.round())
     }
 
     fn renew_elders(&mut self) {

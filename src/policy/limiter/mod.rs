@@ -12,6 +12,7 @@ mod pace;
 mod pause;
 mod ramp;
 mod refusals;
+mod shared;
 mod slots;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ mod types;
 use std::time::{Duration, Instant};
 
 use rand::Rng;
+use serde::{Deserialize, Serialize};
 
 use advertised::Advertised;
 use ceilings::Ceilings;
@@ -28,10 +30,11 @@ use ledger::Ledger;
 pub use ledger::Ticket;
 use pace::Pace;
 use ramp::Ramp;
+pub use shared::Corrections;
 pub use types::{Cost, Counts, Hold, Limits, Quota, Reason, Signals, Usage};
 
 /// A length of time, or a moment counted from the limiter's creation.
-type Seconds = f64;
+pub type Seconds = f64;
 
 /// No wait is longer, whatever a provider asks for.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
@@ -43,8 +46,10 @@ const LEAST_OF_ESTIMATE: f64 = 0.7;
 const NO_WAIT: Seconds = 1e-6;
 
 /// The limits of one lane.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Limiter {
+    /// Only a point to count from, so a copy in another process may have its own.
+    #[serde(skip, default = "Instant::now")]
     created: Instant,
     latest: Seconds,
     ceilings: Ceilings,

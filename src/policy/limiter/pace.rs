@@ -3,6 +3,8 @@
 //! The provider has nothing left at the moment of a refusal, so the calls that it takes between two refusals, over
 //! the time between them, are its rate. The lane then sends ever faster than that, since limits also rise.
 
+use serde::{Deserialize, Serialize};
+
 use super::{FORGET, Seconds};
 
 /// The first guess takes the burst that passed for this much time's worth. It is meant to be high: a second refusal
@@ -36,13 +38,13 @@ const MOST_PROBE: f64 = 1000.0;
 const LONGEST_WINDOW: Seconds = 60.0;
 
 /// A moment at which the provider had nothing left, and the attempts that it had taken by then.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Mark {
     pub at: Seconds,
     pub taken: f64,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Estimate {
     /// Calls a second.
     rate: f64,
@@ -65,7 +67,7 @@ impl Estimate {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Pace {
     estimate: Estimate,
     /// What the last cut measured from, kept because the rest of its refusals are still to come.

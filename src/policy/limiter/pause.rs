@@ -2,6 +2,7 @@
 //! resume at the same moment: it ends at a jittered time, with one trial, and widens from there.
 
 use rand::{Rng, RngExt};
+use serde::{Deserialize, Serialize};
 
 use super::Seconds;
 
@@ -16,7 +17,7 @@ const FINEST_GAP: Seconds = 1e-4;
 /// How much lateness of a timer the next calls may make up.
 const LATENESS: Seconds = 0.003;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Pause {
     until: Seconds,
     /// The end of the provider's own Retry-After.

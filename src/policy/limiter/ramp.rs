@@ -2,6 +2,8 @@
 //!
 //! It goes by time, not by answers, which take seconds; and it widens with use, so a busy lane does not feel it.
 
+use serde::{Deserialize, Serialize};
+
 use super::Seconds;
 
 /// Sent at once, and then a wait in which a small limit can refuse some of them.
@@ -15,7 +17,7 @@ const GROWTH: f64 = 4.0;
 /// How long a call keeps the lane warm.
 const MEMORY: Seconds = 60.0;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Ramp {
     /// Calls sent in about the last minute.
     warmth: f64,

@@ -1,5 +1,7 @@
 //! Which 429s mean something. One burst of them must cut the rate once, and a stray one not at all.
 
+use serde::{Deserialize, Serialize};
+
 use super::Seconds;
 
 /// A refusal counts towards a crowd for about this many sends, and a stray towards noise for this many.
@@ -10,7 +12,7 @@ const CROWD: f64 = 0.36;
 const CROWD_IN_NOISE: f64 = 1.7;
 const NOISE: f64 = 2.5;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Refusals {
     /// When the latest burst began.
     pub began_at: Seconds,

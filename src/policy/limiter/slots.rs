@@ -3,6 +3,8 @@
 //!
 //! So a cut takes the number in flight as a cap, and probes above it then confirm or drop it.
 
+use serde::{Deserialize, Serialize};
+
 use super::{FORGET, Seconds, Ticket};
 
 /// The cap is dropped once this many probes have passed; a likely cap takes more, and is raised by each.
@@ -18,14 +20,14 @@ const BACKOFF: f64 = 3.0;
 /// Dropped caps in a row double the cuts that go without one, this many times at most.
 const MOST_DOUBLINGS: u32 = 4;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Slots {
     cap: Option<Cap>,
     dropped_in_a_row: u32,
     cuts_to_skip: u32,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Cap {
     /// The fewest beside which an attempt was refused.
     base: u32,
@@ -89,6 +91,10 @@ impl Slots {
     /// Whether probes have borne the cap out so far that it is a likelier cause than a rate that also holds calls.
     pub fn is_likely(&self) -> bool {
         self.cap.is_some_and(|cap| cap.refused_probes >= CONFIRMATIONS / 2)
+    }
+
+    pub fn cap(&self) -> Option<u32> {
+        self.cap.map(|cap| cap.base)
     }
 
     pub fn confirmed(&self) -> Option<u32> {

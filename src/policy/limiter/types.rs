@@ -2,31 +2,49 @@
 
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 /// Limits as a user gives them or as the lane has learned them.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     pub rpm: Option<f64>,
     pub tpm: Option<f64>,
     pub max_concurrent: Option<u32>,
 }
 
+impl Limits {
+    pub fn strictest(self, other: Self) -> Self {
+        Self {
+            rpm: self.rpm.into_iter().chain(other.rpm).reduce(f64::min),
+            tpm: self.tpm.into_iter().chain(other.tpm).reduce(f64::min),
+            max_concurrent: self.max_concurrent.into_iter().chain(other.max_concurrent).min(),
+        }
+    }
+}
+
 /// A call's estimated tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cost {
     pub prompt: u32,
     /// The request's cap on its answer; 0 where it has none.
     pub max_output: u32,
 }
 
+impl Cost {
+    pub fn tokens(self) -> u64 {
+        u64::from(self.prompt) + u64::from(self.max_output)
+    }
+}
+
 /// A call's tokens as the provider counted them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     pub input: u64,
     pub output: u64,
 }
 
 /// What one reply says about limits. The default says nothing.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Signals {
     pub retry_after: Option<Duration>,
     pub requests: Option<Quota>,
@@ -35,7 +53,7 @@ pub struct Signals {
 }
 
 /// One advertised limit, as it stood when the request arrived.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quota {
     pub counts: Counts,
     /// Above zero.
@@ -48,7 +66,7 @@ pub struct Quota {
 }
 
 /// What a provider charges a call against a quota.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Counts {
     Requests,
     /// The prompt or the cap on the answer, whichever is larger.

@@ -1,0 +1,96 @@
+//! The wire to Redis. Its errors may quote an address or a command, so they leave here as one of a few fixed phrases.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use redis::cluster::ClusterClient;
+use redis::cluster_async::ClusterConnection;
+use redis::{AsyncConnectionConfig, ConnectionAddr, ErrorKind, RedisError, Script, ServerErrorKind, TlsCertificates};
+
+use crate::engine::options::{Checked, RedisOptions};
+use crate::policy::fleet::{Entry, Page, Post};
+use crate::provider::surroundings::Surroundings;
+
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const STAMP_DIGITS: usize = 16;
+
+static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("log.lua")));
+
+/// Why Redis is out of reach, to follow the word "Redis".
+pub type Trouble = &'static str;
+pub const TOO_SLOW: Trouble = "did not answer in time";
+
+pub enum Server {
+    Single(redis::Client),
+    Cluster(Box<ClusterClient>),
+}
+
+#[derive(Clone)]
+pub enum Connection {
+    Single(MultiplexedConnection),
+    Cluster(ClusterConnection),
+}
+
+impl Server {
+    pub fn new(options: &RedisOptions, surroundings: &dyn Surroundings) -> Checked<Self> {
+        let uses_tls = options.nodes.iter().any(|node| matches!(node.addr(), ConnectionAddr::TcpTls { .. }));
+        let roots = uses_tls.then(|| TlsCertificates::new().root_cert(surroundings.root_certificates().into_bytes()));
+        if options.is_cluster {
+            // A retry would outlast the wait. Two follow a slot that has moved.
+            let mut builder = ClusterClient::builder(options.nodes.clone()).retries(2);
+            if let Some(roots) = roots {
+                builder = builder.certs(roots);
+            }
+            let cluster = builder.build().map(|client| Self::Cluster(Box::new(client)));
+            return cluster.map_err(|_| "a Redis cluster's URLs must share one scheme, user and password".into());
+        }
+        let node = options.nodes[0].clone();
+        let client = match roots {
+            Some(roots) => redis::Client::build_with_tls(node, roots),
+            None => redis::Client::open(node),
+        };
+        client.map(Self::Single).map_err(|_| "Node's root certificates cannot be used for Redis".into())
+    }
+
+    pub async fn connect(&self) -> Result<Connection, Trouble> {
+        let config = AsyncConnectionConfig::new().set_connection_timeout(Some(CONNECT_TIMEOUT));
+        match self {
+            Self::Single(it) => it.get_multiplexed_async_connection_with_config(&config).await.map(Connection::Single),
+            Self::Cluster(it) => it.get_async_connection().await.map(Connection::Cluster),
+        }
+        .map_err(trouble)
+    }
+}
+
+impl Connection {
+    pub async fn post(&mut self, key: &str, post: &Post) -> Result<Page, Trouble> {
+        let mut script = SCRIPT.key(key);
+        script.arg(format!("{:0STAMP_DIGITS$}", post.since)).arg(&post.report).arg(&post.snapshot);
+        script.arg(post.keep_for.as_millis() as u64);
+        let (length, has_snapshot, items): (usize, bool, Vec<Vec<u8>>) = match self {
+            Self::Single(connection) => script.invoke_async(connection).await,
+            Self::Cluster(connection) => script.invoke_async(connection).await,
+        }
+        .map_err(trouble)?;
+        let mut entries = items.iter().filter_map(|item| {
+            let (stamp, bytes) = item.split_at_checked(STAMP_DIGITS)?;
+            Some(Entry { stamp: str::from_utf8(stamp).ok()?.parse().ok()?, bytes: bytes.into() })
+        });
+        let snapshot = has_snapshot.then(|| entries.next()).flatten().map(|entry| entry.bytes);
+        Ok(Page { snapshot, entries: entries.collect(), length })
+    }
+}
+
+fn trouble(error: RedisError) -> Trouble {
+    match (error.kind(), error.code()) {
+        (ErrorKind::AuthenticationFailed, _) | (_, Some("NOAUTH" | "WRONGPASS")) => "wants another user or password",
+        (ErrorKind::Server(ServerErrorKind::ReadOnly), _) => "is read-only",
+        (ErrorKind::Server(ServerErrorKind::Moved), _) => "is a cluster, whose URLs must be given as a list",
+        (_, Some("OOM")) => "is out of memory",
+        (_, Some(_)) => "refused a command",
+        _ if error.is_timeout() => TOO_SLOW,
+        _ if error.to_string().contains("certificate") => "has a certificate that is not trusted",
+        _ => "cannot be reached",
+    }
+}

@@ -1,0 +1,89 @@
+//! What passes through the log: counts, times and limits, and never a key, a prompt or an answer.
+
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::policy::breaker::{Breaker, CircuitState};
+use crate::policy::limiter::{Corrections, Cost, Limits, Signals, Ticket};
+
+/// Needs and holdings are totals, not changes, so the next report makes good one that was lost.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub member: u32,
+    pub ceilings: Limits,
+    /// Attempts in flight and permits in stock.
+    pub holds: u32,
+    pub want: Want,
+    pub news: News,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Want {
+    pub priority: u32,
+    /// For calls that are waiting.
+    pub need: Permits,
+    /// For calls to come. They are granted only while nobody needs one.
+    pub spare: Permits,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Permits {
+    pub count: u32,
+    /// Of each.
+    pub cost: Cost,
+}
+
+/// What has happened since the last report.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct News {
+    /// The latest only, since its headers supersede the rest.
+    pub accepted: Option<(Ticket, Signals)>,
+    /// Each with the longest pause that its client allows.
+    pub refused: Vec<(Ticket, Signals, Duration)>,
+    pub corrections: Corrections,
+    pub circuit: Option<CircuitNews>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum CircuitNews {
+    Opened { lasts: Duration, failed_trials: u32 },
+    Closed,
+}
+
+impl CircuitNews {
+    /// Of a breaker that has just changed. Opening by hand has no end that others could wait for, so it is no news.
+    pub fn of(now: Instant, breaker: &Breaker) -> Option<Self> {
+        let opened = |until| Self::Opened { lasts: until - now, failed_trials: breaker.failed_trials() };
+        breaker.reopens_at().map(opened).or((breaker.state() == CircuitState::Closed).then_some(Self::Closed))
+    }
+}
+
+/// What a process sends to the log.
+#[derive(Default)]
+pub struct Post {
+    /// The stamp of the last entry that it has replayed; 0 for none.
+    pub since: u64,
+    pub report: Vec<u8>,
+    /// The state as of `since`, to stand in for everything up to there; else empty.
+    pub snapshot: Vec<u8>,
+    pub keep_for: Duration,
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    /// Microseconds on the log's clock. No two entries have the same.
+    pub stamp: u64,
+    pub bytes: Vec<u8>,
+}
+
+/// What comes back. With no entries, the log is lost and the post must be made again with a snapshot.
+#[derive(Default)]
+pub struct Page {
+    /// Where the reader must start, if the log no longer has its `since`.
+    pub snapshot: Option<Vec<u8>>,
+    /// Ending with its own report.
+    pub entries: Vec<Entry>,
+    /// Entries in the whole log.
+    pub length: usize,
+}
