@@ -35,7 +35,8 @@ pub enum Connection {
 impl Server {
     pub fn new(options: &RedisOptions, surroundings: &dyn Surroundings) -> Checked<Self> {
         let uses_tls = options.nodes.iter().any(|node| matches!(node.addr(), ConnectionAddr::TcpTls { .. }));
-        let roots = uses_tls.then(|| TlsCertificates::new().root_cert(surroundings.root_certificates().into_bytes()));
+        let roots = uses_tls.then(|| surroundings.root_certificates().into_bytes());
+        let roots = roots.map(|pem| TlsCertificates { client_tls: None, root_cert: Some(pem) });
         if options.is_cluster {
             // A retry would outlast the wait. Two follow a slot that has moved.
             let mut builder = ClusterClient::builder(options.nodes.clone()).retries(2);

@@ -1,0 +1,94 @@
+// Passwords, TLS and Redis Cluster.
+import assert from 'node:assert/strict'
+import { execFileSync } from 'node:child_process'
+import { mkdtempSync, rmSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { describe, test } from 'node:test'
+import { freePort } from '../scripts/redis-server.mjs'
+import { startExample } from './support/example.mjs'
+import { assertAnswered, assertSharesOneSlot, mockFor, redisFor, skip } from './support/fleet.mjs'
+import { startFleet, startMember, until } from './support/fleet.mjs'
+
+const optionsFor = (mock, redis) => ({ ...mock.endpoint, redis, limits: { maxConcurrent: 1 } })
+
+/** An authority, and its certificate for 127.0.0.1. */
+function certificates(t) {
+  const cwd = mkdtempSync(join(tmpdir(), 'llm-breakwater-tls-'))
+  t.after(() => rmSync(cwd, { recursive: true }))
+  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
+  const leaf = '-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE'
+  for (const rest of [
+    '-subj /CN=authority -keyout ca.key -out ca.pem',
+    `-subj /CN=redis -keyout redis.key -out redis.pem -CA ca.pem -CAkey ca.key ${leaf}`,
+  ])
+    execFileSync('openssl', `${request} ${rest}`.split(' '), { cwd, stdio: 'pipe' })
+  return { ca: join(cwd, 'ca.pem'), cert: join(cwd, 'redis.pem'), key: join(cwd, 'redis.key') }
+}
+
+async function startCluster(t) {
+  const start = async () => redisFor(t, { 'cluster-enabled': 'yes', 'cluster-port': await freePort() })
+  const nodes = [await start(), await start(), await start()]
+  await nodes[0].cli('--cluster', 'create', ...nodes.map(({ port }) => `127.0.0.1:${port}`), '--cluster-yes')
+  for (const node of nodes) await until(async () => (await node.cli('cluster', 'info')).includes('state:ok'))
+  return nodes
+}
+
+describe('connecting to Redis', { skip, concurrency: 2 }, () => {
+  test('a three-node cluster holds a fleet, spreads its lanes, and may lose a node', async (t) => {
+    const [nodes, mock] = await Promise.all([startCluster(t), mockFor(t)])
+    const members = await startFleet(t, 2, optionsFor(mock, [nodes[0].url, nodes[1].url]))
+    await assertSharesOneSlot(members, mock)
+    mock.set({ latency: 0 })
+    const callEachModel = () =>
+      Promise.all(Array.from({ length: 50 }, (_, n) => members[0].call({ request: { model: `model-${n}` } })))
+    assertAnswered(await callEachModel())
+    for (const node of nodes) assert.ok(Number(await node.cli('dbsize')) > 0)
+
+    nodes[2].child.kill('SIGSTOP')
+    assertAnswered(await callEachModel())
+    await until(() => !members[0].isConnected())
+    nodes[2].child.kill('SIGCONT')
+    await until(() => members[0].isConnected())
+  })
+
+  test('a password is used; a wrong one stops no call and is shown nowhere', async (t) => {
+    const [redis, mock] = await Promise.all([redisFor(t, { requirepass: 'p@ss/#1' }), mockFor(t)])
+    const url = (password) => `redis://:${encodeURIComponent(password)}@127.0.0.1:${redis.port}/2`
+    await assertSharesOneSlot(await startFleet(t, 2, optionsFor(mock, url('p@ss/#1'))), mock)
+    for (const wrong of [url('hush'), redis.url]) {
+      const member = await startMember(t, optionsFor(mock, wrong))
+      assertAnswered(await member.call())
+      assert.equal(member.redisEvents()[0].reason, 'Redis wants another user or password')
+      assert.doesNotMatch(JSON.stringify([member.events, await member.status()]), /hush/)
+    }
+  })
+
+  test('the commands that the docs list are all that a user needs', async (t) => {
+    const [redis, mock] = await Promise.all([redisFor(t), mockFor(t)])
+    const commands = '+evalsha +script|load +time +lrange +rpush +rpop +lset +ltrim +pexpire'
+    await redis.cli('acl', 'setuser', 'app', 'on', '>secret', '~llm-breakwater:*', ...commands.split(' '))
+    const members = await startFleet(t, 2, optionsFor(mock, `redis://app:secret@127.0.0.1:${redis.port}`))
+    await assertSharesOneSlot(members, mock)
+    await assertSharesOneSlot(members, mock)
+    assert.ok(members.every((member) => member.redisEvents().every(({ reason }) => !reason?.includes('refused'))))
+  })
+
+  test('rediss:// trusts what Node trusts, and nothing else', async (t) => {
+    const [{ ca, cert, key }, port, mock] = [certificates(t), await freePort(), await mockFor(t)]
+    await redisFor(t, { 'tls-port': port, 'tls-cert-file': cert, 'tls-key-file': key, 'tls-auth-clients': 'no' })
+    const options = optionsFor(mock, `rediss://127.0.0.1:${port}`)
+    await assertSharesOneSlot(await startFleet(t, 2, options, { env: { NODE_EXTRA_CA_CERTS: ca } }), mock)
+    const wary = await startMember(t, options, { env: {} })
+    assert.equal(wary.redisEvents()[0].reason, 'Redis has a certificate that is not trusted')
+    assertAnswered(await wary.call())
+  })
+
+  test('the cluster example answers every call, with fewer 429s through Redis', async (t) => {
+    const redis = await redisFor(t)
+    const { code, stdout, stderr } = await startExample(t, 'cluster', [redis.url]).ended
+    assert.deepEqual([code, stderr], [0, ''])
+    const [alone, shared] = [...stdout.matchAll(/200 of 200 answered.* (\d+) refused/g)].map((row) => Number(row[1]))
+    assert.ok(shared < alone, stdout)
+  })
+})

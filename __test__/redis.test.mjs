@@ -1,0 +1,149 @@
+// What a fleet shares while Redis is well.
+import assert from 'node:assert/strict'
+import { describe, test } from 'node:test'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { ProtectedClient } from 'llm-breakwater'
+import { assertAnswered, mockFor, redisFor, skip, startFleet, startMember, until } from './support/fleet.mjs'
+
+async function setUp(t, size, behaviour, own) {
+  const [redis, mock] = await Promise.all([redisFor(t), mockFor(t, behaviour)])
+  const options = { ...mock.endpoint, redis: redis.url, ...own }
+  return { redis, mock, options, members: await startFleet(t, size, options) }
+}
+
+const span = ({ requests }) => requests.at(-1).at - requests[0].at
+const burst = (members, ...args) => Promise.all(members.map((member) => member.burst(...args)))
+
+describe('a fleet on Redis', { skip, concurrency: 2 }, () => {
+  test('a given rpm holds for the fleet as a whole', async (t) => {
+    const { mock, members } = await setUp(t, 3, {}, { limits: { rpm: 1800 } })
+    assertAnswered(await burst(members, 20))
+    // 60 calls at 30 a second. Each process alone would be done in 650 ms.
+    assert.ok(span(mock) > 1700, `${span(mock)} ms`)
+  })
+
+  test('a given tpm holds for the fleet as a whole', async (t) => {
+    const reply = { content: 'ok', usage: { inputTokens: 500, outputTokens: 0 } }
+    const { mock, members } = await setUp(t, 3, { reply }, { limits: { tpm: 300_000 } })
+    assertAnswered(await burst(members, 10, { content: 'word '.repeat(500) }))
+    // 15,000 tokens at 5,000 a second, of which one second's may go at once. Each process alone would not wait.
+    assert.ok(span(mock) > 1500, `${span(mock)} ms`)
+  })
+
+  test('a given maxConcurrent holds for the fleet as a whole, and is used', async (t) => {
+    const { mock, members } = await setUp(t, 3, { latency: 100 }, { limits: { maxConcurrent: 4 } })
+    assertAnswered(await burst(members, 16))
+    assert.equal(mock.stats.maxInFlight, 4)
+  })
+
+  test('the fleet learns an unannounced limit once, and a later process begins from it', async (t) => {
+    const limits = { rpm: 3000, burst: 40, headers: false }
+    const { mock, members, options } = await setUp(t, 4, { limits, refusalDelay: 10 })
+    assertAnswered(await burst(members, 60))
+    // Four cold ramps alone would send 128 calls at once into room for 40.
+    assert.ok(mock.stats.rateLimited < 80, `${mock.stats.rateLimited} refusals`)
+    const late = await startMember(t, options)
+    assertAnswered(await late.call())
+    const { rpm } = (await late.status()).providers[0].limits
+    assert.ok(rpm > 1000 && rpm < 6000, `${rpm} rpm`)
+  })
+
+  test('an advertised quota that one process has spent holds back another', async (t) => {
+    const { mock, members } = await setUp(t, 2, { limits: { tpm: 600_000, tokensLeft: 12_000 } })
+    const large = { request: { max_tokens: 10_000 } }
+    assertAnswered([await members[0].call(large), await members[0].call(), await members[1].call(large)])
+    assert.equal(mock.stats.rateLimited, 0)
+  })
+
+  test('Retry-After pauses processes that were never refused', async (t) => {
+    const { mock, members } = await setUp(t, 2)
+    mock.script({ status: 429, headers: { 'retry-after': '30' } })
+    assert.equal((await members[0].call({ deadline: 5000 })).code, 'ERATELIMIT')
+    await sleep(200)
+    const { code, ms } = await members[1].call({ deadline: 10_000 })
+    assert.deepEqual([code, ms < 5000, mock.stats.received], ['ERATELIMIT', true, 1])
+  })
+
+  test('a circuit that opens in one process opens in the others, which pay nothing for it', async (t) => {
+    const own = { maxRetries: 0, circuitBreaker: { failureThreshold: 2, resetTimeout: 3000 } }
+    const { mock, members } = await setUp(t, 2, { outage: 503 }, own)
+    await members[0].series(2)
+    await sleep(200)
+    assert.deepEqual([(await members[1].call()).code, mock.stats.received], ['EOPENBREAKER', 2])
+    assert.equal((await members[1].status()).state, 'open')
+    mock.set({ outage: undefined })
+    await until(async () => (await members[1].call()).ok)
+    assert.equal((await members[1].status()).state, 'closed')
+  })
+
+  test('a busy process starves neither a quiet one nor its urgent calls', async (t) => {
+    const { mock, members } = await setUp(t, 2, {}, { limits: { rpm: 1200 } })
+    members[0].burst(2000)
+    await mock.until(({ received }) => received >= 5)
+    assertAnswered(await members[1].series(3))
+    assert.ok(mock.stats.received < 60, `${mock.stats.received} calls went first`)
+
+    assertAnswered(await members[1].burst(20, { priority: 1, content: 'urgent' }))
+    const prompts = mock.requests.map(({ prompt }) => prompt)
+    // Taking turns would put 19 others between them.
+    const between = prompts.lastIndexOf('urgent') - prompts.indexOf('urgent') - 19
+    assert.ok(between < 12, `${between} calls went between`)
+  })
+
+  test('with headroom, Redis sees far fewer commands than calls', async (t) => {
+    const { redis, members } = await setUp(t, 1, { record: false }, { limits: { rpm: 6e6, maxConcurrent: 10_000 } })
+    assertAnswered(await members[0].series(3000))
+    const scripts = Number((await redis.cli('info', 'commandstats')).match(/evalsha:calls=(\d+)/)[1])
+    assert.ok(scripts < 300, `${scripts} commands`)
+  })
+
+  test('health probes and hedges go, though neither waits in line', async (t) => {
+    const [redis, slow, backup] = await Promise.all([redisFor(t), mockFor(t), mockFor(t)])
+    const providers = [slow.endpoint, { ...backup.endpoint, name: 'backup' }]
+    const member = await startMember(t, { providers, redis: redis.url, hedge: { after: 100, budget: 1 } })
+    await member.checkHealth()
+    assert.deepEqual([slow.stats.received, backup.stats.received], [1, 1])
+    slow.script({ fault: 'hang' })
+    assert.equal((await member.call()).provider, 'backup')
+  })
+
+  test('every key is prefixed, versioned and expires, and holds no key, prompt or answer', async (t) => {
+    const [redis, mock] = await Promise.all([redisFor(t), mockFor(t, { apiKey: 'sk-hush', reply: 'hush answer' })])
+    const member = await startMember(t, { ...mock.endpoint, redis: { url: ` ${redis.url}/\n`, prefix: 'shop' } })
+    mock.script({ status: 429, error: { message: 'hush refusal' } })
+    for (let round = 0; round < 40; round++) assertAnswered(await member.call({ content: 'hush prompt' }))
+    const key = await redis.cli('keys', '*')
+    assert.match(key, /^shop:v\d+:[0-9a-f]{32}$/)
+    const ttl = Number(await redis.cli('ttl', key))
+    assert.ok(ttl > 0 && ttl <= 601, `${ttl} s`)
+    assert.ok(Number(await redis.cli('llen', key)) < 20)
+    assert.doesNotMatch(await redis.cli('lrange', key, 0, -1), /hush|127\.0\.0\.1|mock-model/)
+  })
+
+  test('fleets with different prefixes share nothing', async (t) => {
+    const { redis, mock, members, options } = await setUp(t, 1, { latency: 60_000 }, { limits: { maxConcurrent: 1 } })
+    members[0].call()
+    ;(await startMember(t, { ...options, redis: { url: redis.url, prefix: 'other' } })).call()
+    await mock.until(({ inFlight }) => inFlight === 2)
+  })
+})
+
+test('a wrong redis option is named, and its password is not', () => {
+  const wrong = [
+    ['localhost:6379', /redis must be a URL like/],
+    ['http://:hush@127.0.0.1:1', /redis must be a URL like/],
+    ['redis://:hush#1@127.0.0.1:1', /percent-encode/],
+    ['', /redis must be a URL.*empty string/],
+    [[], /redis must be a URL/],
+    [{ prefix: 'a' }, /redis\.url is missing/],
+    [{ url: 'redis://:hush@127.0.0.1:1', prefx: 'a' }, /redis\.prefx; did you mean prefix/],
+    [['redis://:hush@127.0.0.1:1', 'redis://:other@127.0.0.1:2'], /share one scheme, user and password/],
+  ]
+  for (const [redis, message] of wrong) {
+    assert.throws(
+      () => new ProtectedClient({ baseURL: 'http://127.0.0.1:1/v1', apiKey: 'key', redis }),
+      (error) => message.test(error.message) && !error.stack.includes('hush'),
+      JSON.stringify(redis),
+    )
+  }
+})

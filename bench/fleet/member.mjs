@@ -1,0 +1,66 @@
+// One process of a fleet.
+import { once } from 'node:events'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { clients } from '../lib/clients.mjs'
+import { keepInFlight, startCpuClock } from '../lib/measure.mjs'
+import { makePrompt, requestFor, verify } from '../lib/prompts.mjs'
+
+/** @import { Client, Endpoint, Settings } from '../lib/clients.mjs' */
+
+/** @type {Client} */
+let client
+
+/** @param {string} name @param {Endpoint} endpoint @param {Settings} settings */
+export async function prepare(name, endpoint, settings) {
+  client = await clients[name]([endpoint], settings)
+}
+
+/** @param {number} id */
+async function ask(id) {
+  const prompt = makePrompt(`${process.pid}-${id}`, 80)
+  // A refusal is a result; a wrong answer ends the run.
+  const completion = await client.chat(requestFor(prompt)).catch(() => undefined)
+  if (completion) verify(completion, prompt)
+  return Boolean(completion)
+}
+
+/** @param {number} calls @param {number} giveUpMs @returns {Promise<number>} How many were answered. */
+export async function rush(calls, giveUpMs) {
+  const giveUp = sleep(giveUpMs, false)
+  const outcomes = await Promise.all(Array.from({ length: calls }, (_, id) => Promise.race([ask(id), giveUp])))
+  return outcomes.filter(Boolean).length
+}
+
+/** Keeps 64 calls of 300 bytes in flight. @param {number} ms */
+export async function steady(ms) {
+  const prompt = makePrompt(0, 300)
+  const [readCpu, end] = [startCpuClock(), performance.now() + ms]
+  const call = async () => verify(await client.chat(requestFor(prompt)), prompt)
+  const calls = await keepInFlight(64, () => performance.now() < end, call)
+  return { calls, ...readCpu(calls) }
+}
+
+/**
+ * Stands in for many processes. To the addon each spelling of a URL is another Redis, so each of these clients has a
+ * connection, a lane and a place in the fleet of its own.
+ * @param {Endpoint} endpoint
+ * @param {{ url: string, count: number, perSecond: number, seconds: number, rpm?: number }} crowd
+ */
+export async function crowd(endpoint, { url, count, perSecond, seconds, rpm }) {
+  const { ProtectedClient } = await import('../../index.mjs')
+  const members = []
+  for (let index = 0; index < count; index++) {
+    members.push(new ProtectedClient({ ...endpoint, limits: { rpm }, redis: `${url}?member=${index}` }))
+    await once(members[index], 'redis')
+  }
+  const request = requestFor(makePrompt(0, 80))
+  for (const member of members) {
+    member.on('redis', ({ connected }) => void (tally.lost += Number(!connected)))
+    const call = () => member.chatCompletion(request).then(() => tally.answered++)
+    setTimeout(() => setInterval(call, 1000 / perSecond), Math.random() * 1000)
+  }
+  await sleep(seconds * 1000)
+}
+
+const tally = { answered: 0, lost: 0 }
+export const crowdTally = () => tally
