@@ -14,7 +14,8 @@ import { setTimeout as sleep } from 'node:timers/promises'
  * @property {(request: EmbeddingRequest) => Promise<Embeddings>} [embeddings]
  *
  * @typedef {object} Settings
- * @property {{ timeout?: number, hedge?: boolean }} [options] Peers get the timeout; none of them can hedge.
+ * @property {{ timeout?: number, hedge?: boolean, redis?: string }} [options] Peers get the timeout, and bottleneck
+ *   the Redis; none of them can hedge.
  * @property {(Limits | undefined)[]} [limits] Each provider's true limits. Only bottleneck is told them.
  *
  * @typedef {(endpoints: Endpoint[], settings?: Settings) => Promise<Client>} Factory
@@ -163,10 +164,14 @@ function reservoirFor({ rpm, burst, tpm, tokensLeft, window }) {
  */
 async function bottleneckCockatiel(endpoints, { options, limits = [] } = {}) {
   const [{ default: Bottleneck }, cockatiel] = await Promise.all([import('bottleneck'), import('cockatiel')])
+  /** @type {Promise<unknown>[]} */
+  const ready = []
   const round = inOrder(
     endpoints.map((endpoint, index) => {
       const told = limits[index] ?? {}
-      const limiter = new Bottleneck({ ...reservoirFor(told), maxConcurrent: told.maxConcurrent })
+      const shared = options?.redis && { id: `limit-${index}`, datastore: 'ioredis', clientOptions: options.redis }
+      const limiter = new Bottleneck({ ...reservoirFor(told), maxConcurrent: told.maxConcurrent, ...shared })
+      ready.push(limiter.ready())
       const faults = cockatiel.handleWhen((error) => !(error instanceof Error && error.cause === 429))
       const breaker = cockatiel.circuitBreaker(faults, {
         halfOpenAfter: 1000,
@@ -190,6 +195,7 @@ async function bottleneckCockatiel(endpoints, { options, limits = [] } = {}) {
       }
     }),
   )
+  await Promise.all(ready)
   const backoff = new cockatiel.ExponentialBackoff({ initialDelay: 1000 })
   const retry = cockatiel.retry(cockatiel.handleAll, { maxAttempts: RETRIES, backoff })
   return { chat: (request, priority) => retry.execute(() => round(request, priority)) }
