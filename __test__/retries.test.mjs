@@ -6,8 +6,9 @@ import { HANG, failureOf, messages, request, single, times, until } from './supp
 const limited = (headers) => ({ status: 429, headers })
 
 test('transient faults are retried', async (t) => {
+  const statuses = [408, 429, 500, 502, 503, 504, 529]
   const faults = [
-    ...[408, 429, 500, 502, 503, 504, 529],
+    ...statuses,
     ...['reset', 'cut', 'end', 'error'].map((fault) => ({ fault })),
     ...['', '<html>Bad gateway</html>', '{}', 'null', '{"choices":[]}'].map((body) => ({ body })),
     { status: 502, body: '<html>Bad gateway</html>' },
