@@ -22,7 +22,7 @@ pub type Trouble = &'static str;
 pub const TOO_SLOW: Trouble = "did not answer in time";
 
 pub enum Server {
-    Single(redis::Client),
+    Single(Box<redis::Client>),
     Cluster(Box<ClusterClient>),
 }
 
@@ -51,7 +51,7 @@ impl Server {
             Some(roots) => redis::Client::build_with_tls(node, roots),
             None => redis::Client::open(node),
         };
-        client.map(Self::Single).map_err(|_| "Node's root certificates cannot be used for Redis".into())
+        client.map(Box::new).map(Self::Single).map_err(|_| "Node's root certificates cannot be used for Redis".into())
     }
 
     pub async fn connect(&self) -> Result<Connection, Trouble> {
