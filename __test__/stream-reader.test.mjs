@@ -167,6 +167,30 @@ test('finalCompletion reads a stream longer than the reader may lag', async (t) 
   assert.equal((await stream.finalCompletion()).choices[0].message.content.length, 200 * PIECE.length)
 })
 
+test('finalCompletion, awaited inside a loop, leaves the loop every chunk', async (t) => {
+  const { client, mock } = await withMock(t)
+  const chunks = Array.from({ length: 200 }, (_, index) => index + PIECE)
+  mock.script({ chunks })
+  const stream = await client.chatCompletion(request)
+  let [text, whole] = ['']
+  for await (const chunk of stream) {
+    whole ??= await stream.finalCompletion()
+    text += chunk.choices[0].delta.content ?? ''
+  }
+  assert.ok(text === chunks.join('') && text === whole.choices[0].message.content)
+})
+
+test('finalCompletion gives up on a stream that never ends, and a loop can still read it', async (t) => {
+  const { client, mock } = await withMock(t, oneSlot)
+  mock.script(endless(PIECE.repeat(128), 0).reply)
+  const stream = await client.chatCompletion(request)
+  await assert.rejects(stream.finalCompletion(), { code: 'ESTREAM', message: /128 MiB/ })
+  let read = 0
+  for await (const _ of stream) if (++read === 140) break
+  assert.equal(read, 140)
+  await assertReleased(mock, client)
+})
+
 for (const [method, respond] of Object.entries({
   pipeTo: async (t, stream) => fetch(await serve(t, (_req, res) => stream.pipeTo(res))),
   toResponse: async (_t, stream) => stream.toResponse(),

@@ -13,14 +13,23 @@ const { pipeEvents, eventResponse } = require('./stream-events')
 
 /** A quarter of the unread bytes at which the engine holds the provider back. */
 const REPORT_BYTES = 64 * 1024
+/** Past this the engine stops putting the chunks together, as a plain answer may be no longer. */
+const MOST_MIB = 128
 /** @type {IteratorReturnResult<undefined>} */
 const DONE = Object.freeze({ done: true, value: undefined })
 
+const tooLong = () => apiError('ESTREAM', `The stream is too long to be put together (over ${MOST_MIB} MiB)`)
+
 /** The engine's end of a stream. It never refers to the ChatStream, so a dropped one can be collected. */
 class Channel {
-  /** Chunks as JSON, joined by a comma and a line feed; or a verbatim reply's bytes. @type {{ text: any, bytes: number }[]} */
+  /**
+   * `text` is chunks as JSON, joined by a comma and a line feed, or a verbatim reply's bytes. `upTo` is where it ends.
+   * @type {{ text: any, upTo: number }[]}
+   */
   #lots = []
-  #unreported = 0
+  /** Bytes so far, and how many of them the engine knows to be read. */
+  #received = 0
+  #reported = 0
   /** @type {(() => void)[]} */
   #readers = []
   /** @type {{ completion?: string, error?: () => unknown } | undefined} */
@@ -36,7 +45,13 @@ class Channel {
 
   /** @param {string | Uint8Array} text @param {number} bytes */
   push(text, bytes) {
-    this.#lots.push({ text, bytes })
+    const upTo = (this.#received += bytes)
+    const last = this.#lots.at(-1)
+    // A reader that lags catches up in few steps.
+    if (typeof last?.text === 'string' && last.text.length < REPORT_BYTES) {
+      last.text += `,\n${text}`
+      last.upTo = upTo
+    } else this.#lots.push({ text, upTo })
     this.#wake()
   }
 
@@ -78,23 +93,40 @@ class Channel {
   /** @returns {Promise<any>} The next chunks, or nothing at the end. */
   async read() {
     const signal = this.call?.signal
-    while (this.#lots.length === 0 && !this.end) {
-      if (this.#readers.length === 0) this.call?.session.port.hold()
-      await new Promise((resolve) => this.#readers.push(() => resolve(undefined)))
-    }
+    while (this.#lots.length === 0 && !this.end) await this.#arrival()
     const lot = this.#lots.shift()
     if (!lot && this.end?.error) throw this.end.error()
     if (lot && signal?.aborted) throw signal.reason
-    if (lot && !this.end && (this.#unreported += lot.bytes) >= REPORT_BYTES) {
-      this.call?.session.port.link.reply(this.call.id, this.#unreported)
-      this.#unreported = 0
-    }
+    if (lot) this.#report(lot.upTo)
     return lot?.text
   }
 
+  /** Lets the provider run to its end, however far the reader lags. Unread chunks stay. */
+  async runOut() {
+    while (!this.end) {
+      if (this.#received > MOST_MIB * 2 ** 20) throw tooLong()
+      this.#report(this.#received)
+      await this.#arrival()
+    }
+    if (this.end.error) throw this.end.error()
+  }
+
   completion() {
-    if (!this.end?.completion) throw apiError('ESTREAM', 'The stream was too long to be put together (over 128 MiB)')
+    if (!this.end?.completion) throw tooLong()
     return hide(JSON.parse(this.end.completion), 'meta', this.meta)
+  }
+
+  /** @param {number} read */
+  #report(read) {
+    if (this.end || read - this.#reported < REPORT_BYTES) return
+    this.call?.session.port.link.reply(this.call.id, read - this.#reported)
+    this.#reported = read
+  }
+
+  /** @returns {Promise<void>} */
+  #arrival() {
+    if (this.#readers.length === 0) this.call?.session.port.hold()
+    return new Promise((resolve) => this.#readers.push(resolve))
   }
 
   #wake() {
@@ -140,7 +172,7 @@ class ChatStream {
   }
 
   async finalCompletion() {
-    while (await this.#read());
+    await this.#channel.runOut()
     return this.#channel.completion()
   }
 
