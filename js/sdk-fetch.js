@@ -7,6 +7,7 @@ const { Form, admit, standInFor } = require('./perform')
 const { Kind } = require('./port')
 const { channelOf, sourceOf } = require('./stream')
 const { bodyOf, eventResponse } = require('./stream-events')
+const { beginSdkTrace } = require('./trace')
 
 /**
  * @import { Session } from './session'
@@ -30,6 +31,7 @@ async function fetchThrough(session, errors, input, init) {
   admit(call)
   let lines = ''
   for (const [name, value] of headers) lines += `${name}\n${value}\n`
+  beginSdkTrace(call, url, body)
   session.native.forward(call.id, method, url, lines, body)
 
   const outcome = /** @type {Exclude<import('./call').Outcome, import('./native').Go>} */ (await call.outcome())

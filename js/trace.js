@@ -40,12 +40,12 @@ class Trace {
   /** @type {TracedCall} */
   #call
 
-  /** @param {Call} call @param {any} request */
-  constructor({ context, tag }, request) {
+  /** @param {Call} call @param {any} request @param {TracedCall['operation']} [operation] */
+  constructor({ context, tag }, request, operation) {
     this.#context = context
     const settings = SETTINGS.filter((name) => typeof request?.[name] === 'number').map((name) => [name, request[name]])
     this.#call = {
-      operation: request?.input !== undefined && request.messages === undefined ? 'embeddings' : 'chat',
+      operation: operation ?? (request?.input !== undefined && request.messages === undefined ? 'embeddings' : 'chat'),
       stream: request?.stream === true,
       settings: Object.fromEntries(settings),
       startTime: Date.now(),
@@ -107,16 +107,37 @@ class Trace {
 
 let wasTraced = false
 
-/**
- * Call it just before the engine is given the call.
- * @param {Call} call @param {unknown} request
- */
-function beginTrace(call, request) {
+/** Ask just before the engine is given a call, as this also tells the engine. @param {Call} call */
+function wantsTrace(call) {
   const isTraced =
     callStart.hasSubscribers || callEnd.hasSubscribers || attemptStart.hasSubscribers || attemptEnd.hasSubscribers
   if (isTraced !== wasTraced) call.session.port.link.setTraced((wasTraced = isTraced))
-  if (isTraced) call.trace = new Trace(call, request)
+  return isTraced
+}
+
+/** @param {Call} call @param {unknown} request */
+function beginTrace(call, request) {
+  if (wantsTrace(call)) call.trace = new Trace(call, request)
+}
+
+/**
+ * For a request that an SDK gave its `fetch`.
+ * @param {Call} call @param {string} url @param {string | Buffer} body
+ */
+function beginSdkTrace(call, url, body) {
+  if (!wantsTrace(call)) return
+  const path = /\/(chat\/completions|responses|embeddings)$/.exec(url.split('?')[0])?.[1]
+  const operation = !path || body.length === 0 ? 'other' : path === 'embeddings' ? path : 'chat'
+  let request
+  try {
+    // Bytes for another path are an upload.
+    if (path || typeof body === 'string') request = JSON.parse(String(body))
+  } catch {
+    // Whether the body had to be JSON is for the engine to say.
+  }
+  call.trace = new Trace(call, request, operation)
 }
 
 exports.Trace = Trace
+exports.beginSdkTrace = beginSdkTrace
 exports.beginTrace = beginTrace
