@@ -10,6 +10,8 @@ import { ENGLISH, makePrompt, MULTILINGUAL, requestFor, verify } from '../lib/pr
 const IN_FLIGHT = 64
 const MOCK = { limits: HIGH_LIMITS }
 const WORDS = Array.from({ length: 100 }, (_, index) => ` word${index}`)
+const STREAMING_MOCK = { ...MOCK, reply: { chunks: WORDS } }
+const SDKS = ['openai', 'ai', 'langchain']
 
 /**
  * @param {(index: number) => Promise<unknown>} call
@@ -40,6 +42,38 @@ const chatting =
       verify(await chat(requestFor(prompt)), prompt)
     })
   }
+
+/**
+ * @param {number} bytes
+ * @returns {Case['prepare']}
+ */
+const streaming =
+  (bytes) =>
+  async ({ client, endpoints }) => {
+    const { stream } = await clients[client](endpoints)
+    assert(stream)
+    const prompt = makePrompt(0, bytes)
+    const expected = WORDS.join('')
+    return steadily(async () => {
+      let text = ''
+      for await (const chunk of await stream(requestFor(prompt))) text += chunk.choices[0]?.delta.content ?? ''
+      assert.equal(text, expected)
+    })
+  }
+
+/**
+ * @param {string} about
+ * @param {Case['mocks'][0]} mock
+ * @param {Case['prepare']} prepare
+ * @returns {Case}
+ */
+const sdkCase = (about, mock, prepare) => ({
+  about: `Each SDK behind optionsFor, and on its own fetch: ${about}`,
+  mocks: [mock],
+  entrants: SDKS.flatMap((sdk) => [`${sdk}+breakwater`, sdk]),
+  prepare,
+  targets: SDKS.map((sdk) => ({ figure: 'jsThreadUs', of: `${sdk}+breakwater`, over: sdk, max: 1 })),
+})
 
 /**
  * @param {string} about
@@ -96,20 +130,10 @@ export const cpuCases = {
 
   stream: {
     about: `A stream of 100 chunks sent without pause, ${IN_FLIGHT} in flight`,
-    mocks: [{ ...MOCK, reply: { chunks: WORDS } }],
+    mocks: [STREAMING_MOCK],
     entrants: ['breakwater', 'openai'],
     baseline: 'openai',
-    async prepare({ client, endpoints }) {
-      const { stream } = await clients[client](endpoints)
-      assert(stream)
-      const prompt = makePrompt(0, 300)
-      const expected = WORDS.join('')
-      return steadily(async () => {
-        let text = ''
-        for await (const chunk of await stream(requestFor(prompt))) text += chunk.choices[0]?.delta.content ?? ''
-        assert.equal(text, expected)
-      })
-    },
+    prepare: streaming(300),
     targets: [
       { figure: 'cpuUs', over: 'openai', max: 0.4 },
       { figure: 'jsThreadUs', over: 'openai', max: 0.33 },
@@ -125,12 +149,8 @@ export const cpuCases = {
     targets: [{ figure: 'cpuUs', of: 'breakwater:4', over: 'breakwater:1', max: 1.1 }],
   },
 
-  sdk: {
-    about: 'The openai package behind optionsFor, and on its own fetch',
-    mocks: [MOCK],
-    entrants: ['openai+breakwater', 'openai'],
-    baseline: 'openai',
-    prepare: chatting(300),
-    targets: [{ figure: 'jsThreadUs', of: 'openai+breakwater', over: 'openai', max: 1 }],
-  },
+  sdk: sdkCase('a prompt of 300 bytes', MOCK, chatting(300)),
+  'sdk-large': sdkCase('a prompt of 100 KB', MOCK, chatting(100_000)),
+  'sdk-stream': sdkCase('a stream of 100 chunks', STREAMING_MOCK, streaming(300)),
+  'sdk-stream-large': sdkCase('that stream for a prompt of 100 KB', STREAMING_MOCK, streaming(100_000)),
 }

@@ -1,6 +1,7 @@
 // The table of cases. To add one, add an entry to one of these files.
 import { cpuCases } from './cpu.mjs'
 import { latencyCases } from './latency.mjs'
+import { lengthCases } from './length.mjs'
 import { memoryCases } from './memory.mjs'
 import { observeCases } from './observe.mjs'
 
@@ -32,4 +33,4 @@ import { observeCases } from './observe.mjs'
  */
 
 /** @type {Record<string, Case>} */
-export const cases = { ...cpuCases, ...latencyCases, ...memoryCases, ...observeCases }
+export const cases = { ...cpuCases, ...latencyCases, ...lengthCases, ...memoryCases, ...observeCases }

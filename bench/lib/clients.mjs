@@ -1,6 +1,7 @@
 // The clients under test, behind one interface. Each is imported only in the process that measures it.
 // Given several providers, the peers try them in order, as an application would by hand.
 import { setTimeout as sleep } from 'node:timers/promises'
+import { frameworks } from './frameworks.mjs'
 
 /** @import { ChatChunk, ChatCompletion, ChatRequest, EmbeddingRequest, Embeddings } from '../../chat.js' */
 /** @import { Limits, MockProvider } from '../../testing/index.js' */
@@ -208,5 +209,6 @@ export const clients = {
   'opossum+axios': opossumAxios,
   openai,
   'openai+breakwater': openaiBehindBreakwater,
+  ...frameworks,
   'bottleneck+cockatiel': bottleneckCockatiel,
 }
