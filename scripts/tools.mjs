@@ -18,7 +18,7 @@ const run = (program, args) => execFileSync(program, args, { stdio: ['ignore', 2
  * @param {(folder: string) => void} install
  * @returns {string} The folder. An install that was cut short, or of other packages, is done again.
  */
-function cached(name, packages, install) {
+export function cached(name, packages, install) {
   const folder = join(cache, name)
   const receipt = join(folder, 'installed.txt')
   if (existsSync(receipt) && readFileSync(receipt, 'utf8') === packages.join(' ')) return folder
