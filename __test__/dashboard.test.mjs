@@ -14,7 +14,11 @@ test('the data holds what happened since dashboard(), and no key, prompt, answer
   const failure = { status: 503, error: { message: 'secret reason' } }
   main.script(failure, failure, 429)
   backup.set({ reply: 'secret answer' })
-  for (let call = 0; call < 3; call++) await client.chatCompletion(ASK, { tag: 'secret tag' })
+  for (let call = 0; call < 3; call++) {
+    // Any sooner, and main's ceiling would spill the call.
+    await sleep(50)
+    await client.chatCompletion(ASK, { tag: 'secret tag' })
+  }
   client.openCircuit()
   await assert.rejects(client.chatCompletion(ASK))
 
@@ -27,6 +31,26 @@ test('the data holds what happened since dashboard(), and no key, prompt, answer
   const { provider, to, cause, count } = events.find(({ name, status }) => name === 'failover' && status === 503)
   assert.deepEqual([provider, to, cause, count], [0, 1, 'EUPSTREAM', 2])
   assert(!text.includes('secret') && !text.includes(main.apiKey))
+})
+
+test('an outage keeps its starting time and one line, however many trials fail', async (t) => {
+  const circuitBreaker = { failureThreshold: 1, resetTimeout: 0 }
+  const { client, main } = await startClient(t, { circuitBreaker }, { main: {}, backup: {} })
+  const { origin } = await serve(t, client.dashboard())
+  const history = async () => (await (await fetch(`${origin}/?llm-part=data`)).json()).history
+  const lines = ({ events }) => events.filter(({ name }) => name !== 'failover').map(({ name, count }) => [name, count])
+  main.set({ outage: 503 })
+  await client.chatCompletion(ASK)
+  const { downSince } = await history()
+  assert.deepEqual([typeof downSince[0], downSince[1]], ['number', null])
+  while (main.stats.received < 4) await sleep(5).then(() => client.chatCompletion(ASK))
+  assert.deepEqual((await history()).downSince, downSince)
+
+  main.set({ outage: undefined })
+  while (main.stats.served === 0) await client.chatCompletion(ASK)
+  const after = await history()
+  assert.deepEqual(after.downSince, [null, null])
+  assert.deepEqual(lines(after), [['degraded', 1], ['open', 1], ['stillOpen', 3], ['close', 1]])
 })
 
 test('it is read-only, and a query cannot put markup into the page or name a file', async (t) => {

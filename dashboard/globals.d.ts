@@ -19,7 +19,7 @@ interface Snapshot {
   status: import('../index.js').Status
   shouldAlert: boolean
   p95Latency: number
-  history: { times: number[]; calls: Columns; providers: Columns[]; events: EventLine[] }
+  history: { times: number[]; calls: Columns; providers: Columns[]; events: EventLine[]; downSince: (number | null)[] }
 }
 
 interface Series {

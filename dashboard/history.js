@@ -6,7 +6,8 @@ const LATELY = 10
 
 /** @param {Columns} columns @param {number} seconds @param {string[]} names */
 function sum(columns, seconds, ...names) {
-  return names.flatMap((name) => columns[name]?.slice(-seconds) ?? []).reduce((/** @type {number} */ all, one) => all + (one ?? 0), 0)
+  const values = names.flatMap((name) => columns[name]?.slice(-seconds) ?? [])
+  return values.reduce((/** @type {number} */ all, one) => all + (one ?? 0), 0)
 }
 
 /** @param {Columns} columns @param {number} seconds @param {string[]} names */
@@ -14,7 +15,10 @@ function perSecond(columns, seconds, ...names) {
   return sum(columns, seconds, ...names) / Math.min(seconds, columns.answered?.length || 1)
 }
 
-/** Each second weighs as much as it has answers. @param {Columns} columns @param {number} seconds @param {string} name */
+/**
+ * Each second weighs as much as it has answers.
+ * @param {Columns} columns @param {number} seconds @param {string} name
+ */
 function meanTime(columns, seconds, name) {
   const answers = columns.answered?.slice(-seconds) ?? []
   const weighed = columns[name]?.slice(-seconds).map((millis, index) => (millis ?? 0) * (answers[index] ?? 0))
@@ -34,7 +38,7 @@ function totalFigures({ status: { providers }, history, p95Latency }, seconds) {
     ['From a provider', percent(answered, all), `${count(answered)} calls`],
     ['Cache or fallback', count(stoodIn), span, stoodIn > 0 && 'warn'],
     ['Failed', count(failed), span, failed > 0 && 'bad'],
-    ['p95 with waits', p95Latency ? duration(p95Latency) : '–', 'last 5 min'],
+    ['p95 call time', p95Latency ? duration(p95Latency) : '–', '5 min, with waits'],
     costs.length > 0
       ? ['Cost an hour', money(hourly), `${money(costs.reduce((a, b) => a + b))} so far`]
       : ['Cost an hour', '–', 'no price set'],
@@ -49,9 +53,10 @@ function providerFigures({ limits, queued, inFlight, usage }, columns, seconds) 
     limits.tpm && `${count(limits.tpm)} tpm`,
     limits.maxConcurrent && `${count(limits.maxConcurrent)} at once`,
   ].filter(Boolean)
+  const limit = known.length > 0 ? `limit ${known.join(', ')}` : 'no limit known'
   const span = `last ${seconds / 60} min`
   return [
-    ['Answered', count(sum(columns, seconds, 'answered')), known.length > 0 ? `limit ${known.join(', ')}` : 'no limit known'],
+    ['Answered', count(sum(columns, seconds, 'answered')), limit],
     ['429s', count(limited), span, limited > 0 && 'warn'],
     ['Errors', count(failed), span, failed > 0 && 'bad'],
     ['In queue', count(queued), `${count(inFlight)} in flight`, queued > 0 && 'warn'],
@@ -77,12 +82,15 @@ function verdictOf({ status: { providers, state }, history, shouldAlert }) {
     return trouble ? `${provider.name} ${trouble[0]}` : []
   })
   const [answered, stoodIn, failed] = ['answered', 'stoodIn', 'failed'].map((name) => sum(history.calls, LATELY, name))
+  /** @type {(calls: number, what: string) => string[]} */
+  const part = (calls, what) => (calls > 0 ? [`${count(calls)} ${what}`] : [])
+  const answers = history.providers.map((columns) => sum(columns, LATELY, 'answered'))
   const parts = [
-    ...providers.map(({ name }, index) => /** @type {const} */ ([sum(history.providers[index], LATELY, 'answered'), `answered by ${name}`])),
-    /** @type {const} */ ([stoodIn, 'from the cache or fallback']),
-    /** @type {const} */ ([failed, 'failed']),
-  ].flatMap(([calls, what]) => (calls > 0 ? `${count(calls)} ${what}` : []))
-  const alert = shouldAlert ? ' The alert is on for the last 5 minutes.' : ''
+    ...providers.flatMap(({ name }, index) => part(answers[index], `answered by ${name}`)),
+    ...part(stoodIn, 'from the cache or fallback'),
+    ...part(failed, 'failed'),
+  ]
+  const alert = shouldAlert ? ' Alert on: over 5% failures or over ten 429s in 5 min.' : ''
   const detail = `Last ${LATELY} s: ${parts.join(', ') || 'no call has ended'}.${alert}`
 
   const isLosing = stoodIn + failed > 0

@@ -5,7 +5,7 @@ const PATIENCE = 4000
 /** @type {Record<string, [Tone, string]>} */
 const BADGES = {
   closed: ['good', 'Circuit closed'],
-  halfOpen: ['warn', 'Circuit half-open'],
+  halfOpen: ['warn', 'Half-open, down'],
   open: ['bad', 'Circuit open'],
   healthy: ['good', 'Healthy'],
   degraded: ['warn', 'Degraded'],
@@ -29,7 +29,10 @@ function toned(target, tone) {
   return target
 }
 
-/** Leaves alone what has not changed, so that text can be selected and is not read out again. @param {Element} parent @param {(Node | string)[]} children */
+/**
+ * Leaves alone what has not changed, so that text can be selected and is not read out again.
+ * @param {Element} parent @param {(Node | string)[]} children
+ */
 function fill(parent, ...children) {
   const next = /** @type {Element} */ (parent.cloneNode())
   next.append(...children)
@@ -39,7 +42,8 @@ function fill(parent, ...children) {
 /** @param {Element} list @param {Figure[]} figures */
 function showFigures(list, figures) {
   const items = figures.map(([name, value, note, tone]) => {
-    return toned(element('div', {}, element('dt', {}, name), element('dd', {}, value, element('small', {}, note))), tone)
+    const description = element('dd', {}, value, element('small', {}, note))
+    return toned(element('div', {}, element('dt', {}, name), description), tone)
   })
   fill(list, ...items)
 }
@@ -62,7 +66,8 @@ class ProviderCard {
     const [provider, columns] = [snapshot.status.providers[index], snapshot.history.providers[index]]
     const [[tone, circuit], [healthTone, health]] = [BADGES[provider.state], BADGES[provider.health]]
     toned(this.#card, tone)
-    fill(toned(find('.circuit', this.#card), tone), `${circuit} since ${clock(provider.since)}`)
+    const since = snapshot.history.downSince[index] ?? provider.since
+    fill(toned(find('.circuit', this.#card), tone), `${circuit} since ${clock(since)}`)
     fill(toned(find('.health', this.#card), healthTone), health)
     showFigures(find('.figures', this.#card), providerFigures(provider, columns, seconds))
     for (const plot of this.#plots) plot.show(snapshot, columns, seconds)

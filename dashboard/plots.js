@@ -69,7 +69,8 @@ function styleOf(series) {
   }
   const isShade = series.look === 'shade'
   const paths = uPlot.paths.bars?.({ size: [isShade ? 1 : 0.85, Infinity] })
-  return { paths, width: 0, fill: ({ ctx }) => fillOf(series, ctx), points: { show: false }, scale: isShade ? 'shade' : 'y' }
+  const scale = isShade ? 'shade' : 'y'
+  return { paths, scale, width: 0, fill: ({ ctx }) => fillOf(series, ctx), points: { show: false } }
 }
 
 /**
@@ -110,7 +111,8 @@ class Plot {
     const shades = series.filter(({ look }) => look === 'shade')
     this.#layers = [...new Set([...shades, ...series.filter(isBar).reverse(), ...series])]
 
-    const axis = { stroke: () => colourOf('--muted'), font: '11px system-ui, sans-serif', ticks: { show: false }, gap: 4 }
+    const font = '11px system-ui, sans-serif'
+    const axis = { stroke: () => colourOf('--muted'), font, ticks: { show: false }, gap: 4 }
     /** @type {import('uplot').Options} */
     const options = {
       width: canvas.clientWidth,
@@ -121,7 +123,7 @@ class Plot {
       scales: { y: { range: (_plot, _least, most) => [0, (most || 1) * 1.1] }, shade: { range: [0, 1] } },
       series: [{}, ...this.#layers.map(styleOf)],
       axes: [
-        { ...axis, size: 20, space: 75, incrs: [10, 15, 30, 60, 120, 300], grid: { show: false }, values: this.#times },
+        { ...axis, size: 20, space: 64, incrs: [10, 15, 30, 60, 120, 300], grid: { show: false }, values: this.#times },
         {
           ...axis,
           size: format === duration ? 48 : 40,
@@ -148,12 +150,14 @@ class Plot {
       const values = inSteps(times, columns[series.column] ?? [], starts, step)
       this.#values.set(series, values)
       if (series.look === 'shade') drawn.set(series, values.map((value) => (value ? 1 : null)))
-      else drawn.set(series, isBar(series) ? values.map((value, index) => (value ? (stack[index] += value) : null)) : values)
+      else if (isBar(series)) drawn.set(series, values.map((value, index) => (value ? (stack[index] += value) : null)))
+      else drawn.set(series, values)
     }
     // A limit far above the traffic would flatten the bars; the figures above still give it.
     const ceiling = 4 * Math.max(...stack) || Infinity
     const lines = this.#kind.series.filter((series) => series.look === 'dashed')
-    for (const line of lines) drawn.set(line, drawn.get(line).map((/** @type {number} */ value) => (value > ceiling ? null : value)))
+    const inView = (/** @type {number} */ value) => (value > ceiling ? null : value)
+    for (const line of lines) drawn.set(line, drawn.get(line).map(inView))
     this.#plot.setData([starts, ...this.#layers.map((series) => drawn.get(series))])
   }
 

@@ -13,8 +13,10 @@ function duration(millis) {
 }
 
 /** Prices name no currency. @param {number} value */
-const money = (value) =>
-  value.toLocaleString('en', value > 0 && value < 0.1 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 })
+function money(value) {
+  const cents = { minimumFractionDigits: 2, maximumFractionDigits: 2 }
+  return value.toLocaleString('en', value > 0 && value < 0.1 ? { maximumSignificantDigits: 2 } : cents)
+}
 
 /** @param {number} time */
 const clock = (time) => new Date(time).toLocaleTimeString('en-GB')
@@ -46,6 +48,7 @@ function describeEvent({ name, provider, to, cause, status }, providers) {
   /** @type {Record<string, [Tone, string]>} */
   const lines = {
     open: ['bad', `Circuit of ${who} opened`],
+    stillOpen: ['bad', `${who} is still down`],
     close: ['good', `Circuit of ${who} closed`],
     unhealthy: ['bad', `${who} is unhealthy`],
     degraded: ['warn', `${who} is degraded`],

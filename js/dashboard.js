@@ -18,8 +18,10 @@ const POLICY = [
 const read = (...names) => names.map((name) => readFileSync(join(__dirname, '../dashboard', name), 'utf8')).join('\n')
 
 const PAGE = read('page.html')
+const SCRIPT = read('vendor/uplot.js', 'text.js', 'history.js', 'plots.js', 'page.js')
+const READ_ONLY = { type: 'text/plain', body: 'This page is read-only.' }
 const FILES = new Map([
-  ['script', { type: 'text/javascript', body: read('vendor/uplot.js', 'text.js', 'history.js', 'plots.js', 'page.js') }],
+  ['script', { type: 'text/javascript', body: SCRIPT }],
   ['style', { type: 'text/css', body: read('vendor/uplot.css', 'page.css') }],
   ['icon', { type: 'image/svg+xml', body: read('icon.svg') }],
 ])
@@ -52,7 +54,7 @@ function send(res, status, { type, body }) {
 function dashboardOf(session) {
   session.native.keepHistory()
   return ({ method, url = '' }, res) => {
-    if (method !== 'GET' && method !== 'HEAD') return send(res, 405, { type: 'text/plain', body: 'This page is read-only.' })
+    if (method !== 'GET' && method !== 'HEAD') return send(res, 405, READ_ONLY)
     const query = new URLSearchParams(url.match(/\?.*/)?.[0])
     const part = query.get('llm-part') ?? ''
     if (part === 'data') return send(res, 200, { type: 'application/json', body: session.native.snapshot() })

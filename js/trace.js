@@ -61,7 +61,9 @@ class Trace {
       if (message[0] === Kind.event) return this.#event(message[3].name, message[3].detail)
       if (message[0] === Kind.streamOpened) this.#call.firstChunk = message[2].latency
       if (message[0] === Kind.answer || message[0] === Kind.streamEnded) this.#end({ meta: { ...message[2] } })
-      if (message[0] === Kind.failed) this.#end({ meta: { ...message[2] }, error: errorFrom(message[3], this.#call.tag) })
+      if (message[0] === Kind.failed) {
+        this.#end({ meta: { ...message[2] }, error: errorFrom(message[3], this.#call.tag) })
+      }
       if (message[0] === Kind.go) this.#end({ aborted: true })
     })
   }
@@ -100,7 +102,9 @@ class Trace {
     const { attempts } = this.#call
     // This clock and the engine's start a moment apart, and no attempt may outlast its call.
     const duration = Math.max(performance.now() - this.#began, attempts.at(-1)?.ended ?? attempts.at(-1)?.started ?? 0)
-    for (const attempt of attempts) if (!attempt.result) this.#endAttempt(attempt, { result: 'cancelled', ended: duration })
+    for (const attempt of attempts) {
+      if (!attempt.result) this.#endAttempt(attempt, { result: 'cancelled', ended: duration })
+    }
     callEnd.publish(Object.assign(this.#call, end, { duration }))
   }
 }

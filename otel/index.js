@@ -40,7 +40,10 @@ function serverAttributes({ provider, host, port }) {
   return { 'llm_breakwater.provider': provider, 'server.address': host, 'server.port': port }
 }
 
-/** Tokens are on the call's span alone, so that a backend adds them up once. @param {TracedCall} call @returns {Attributes} */
+/**
+ * Tokens are on the call's span alone, so that a backend adds them up once.
+ * @param {TracedCall} call @returns {Attributes}
+ */
 function outcomeAttributes({ attempts, meta, firstChunk, aborted }) {
   /** @param {'inputTokens' | 'outputTokens'} field */
   const total = (field) =>
@@ -94,7 +97,8 @@ function subscribersFor(tracer) {
         'llm_breakwater.attempt.model': attempt.model,
       }
       const options = { kind: SpanKind.CLIENT, startTime: call.startTime + attempt.started, attributes }
-      spans.set(attempt, tracer.startSpan(`attempt ${attempt.provider}`, options, trace.setSpan(context.active(), parent)))
+      const underCall = trace.setSpan(context.active(), parent)
+      spans.set(attempt, tracer.startSpan(`attempt ${attempt.provider}`, options, underCall))
     },
 
     /** @param {AttemptMessage} message */

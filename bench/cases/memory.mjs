@@ -10,7 +10,7 @@ import { makePrompt, requestFor, verify } from '../lib/prompts.mjs'
 
 const prompt = makePrompt(0, 300)
 // What two readings of the same process can differ by, as the allocator keeps or returns pages.
-const NOISE_MB = 5
+export const NOISE_MB = 5
 const NOISE_SHARE = 1.1
 
 /**
@@ -18,7 +18,7 @@ const NOISE_SHARE = 1.1
  * @param {number} calls
  * @param {() => Promise<void>} call
  */
-async function growth(calls, call) {
+export async function growth(calls, call) {
   await keepInFlight(64, (started) => started < 0.3 * calls, call)
   const early = await heldMemory()
   await keepInFlight(64, (started) => started < 0.7 * calls, call)

@@ -6,6 +6,27 @@ import { startMockProvider } from 'llm-breakwater/testing'
 import { createApp } from './app.mjs'
 import { BACKUP, driveTraffic, PRIMARY } from './traffic.mjs'
 
+/** @param {ProtectedClient} client */
+function printEvents(client) {
+  // A circuit opens again after every trial that fails, so only an outage's first opening and trial are printed.
+  /** @type {Map<string, number>} */
+  const openings = new Map()
+  client.on('open', ({ provider, error }) => {
+    if (!openings.has(provider)) console.log(`  circuit open: ${error?.message ?? provider}`)
+    openings.set(provider, (openings.get(provider) ?? 0) + 1)
+  })
+  client.on('halfOpen', ({ provider }) => {
+    if (openings.get(provider) === 1) console.log(`  circuit half-open: one call at a time may try ${provider}`)
+  })
+  client.on('close', ({ provider }) => {
+    console.log(`  circuit closed: ${provider} passed trial ${openings.get(provider)}`)
+    openings.delete(provider)
+  })
+  client.on('alert', ({ rateLimitErrors, failedRequests }) => {
+    console.log(`  alert: ${rateLimitErrors} 429s, ${failedRequests} failed`)
+  })
+}
+
 /**
  * @param {import('llm-breakwater').ClientOptions} options
  * @param {number} port
@@ -17,10 +38,7 @@ async function openShop(options, port) {
     circuitBreaker: { resetTimeout: 1000, rollingCountTimeout: 2000, cacheCapacity: 500 },
     fallback: 'Our assistant is away for a moment. Please try again shortly.',
   })
-  client.on('open', ({ provider, error }) => console.log(`  circuit open: ${error?.message ?? provider}`))
-  client.on('halfOpen', ({ provider }) => console.log(`  circuit half-open: one call may try ${provider}`))
-  client.on('close', ({ provider }) => console.log(`  circuit closed: ${provider}`))
-  client.on('alert', (report) => console.log(`  alert: ${report.rateLimitErrors} 429s, ${report.failedRequests} failed`))
+  printEvents(client)
 
   const app = createApp(client)
   // This server listens on loopback alone. One that others can reach needs authentication in front of these two.
@@ -44,7 +62,8 @@ async function serveLive() {
   }
   // With no endpoint given, the client reads the key and the base URL from the environment.
   const { origin } = await openShop({ model: OPENAI_MODEL.trim() }, Number(PORT))
-  console.log(`The shop is open. Try:\n  curl ${origin}/chat -H 'content-type: application/json' -d '{"message": "Hello"}'`)
+  console.log('The shop is open. Try:')
+  console.log(`  curl ${origin}/chat -H 'content-type: application/json' -d '{"message": "Hello"}'`)
   printPages(origin)
 }
 
@@ -57,7 +76,8 @@ async function runDemo(cycles) {
   ]
   const { client, server, origin } = await openShop({ providers }, Number(process.env.PORT ?? 0))
   const recovered = () => client.getStatus().providers[0].state === 'closed'
-  const drive = (/** @type {number} */ stretch) => driveTraffic(`${origin}/chat`, { primary, backup }, recovered, stretch)
+  /** @param {number} stretch */
+  const drive = (stretch) => driveTraffic(`${origin}/chat`, { primary, backup }, recovered, stretch)
   function report() {
     console.log('\nReport (an answer from the fallback counts as a failure)')
     console.log(client.monitor.getReport())

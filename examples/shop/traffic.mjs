@@ -60,7 +60,8 @@ export async function driveTraffic(url, mocks, recovered, stretch) {
     for (const [index, [name, { stats }]] of Object.entries(mocks).entries()) {
       /** @param {keyof typeof stats} key */
       const seen = (key) => stats[key] - before[index][key]
-      console.log(`  ${name}: ${seen('received')} requests, ${seen('rateLimited')} rate limited, ${seen('failed')} failed`)
+      const refusals = `${seen('rateLimited')} rate limited, ${seen('failed')} failed`
+      console.log(`  ${name}: ${seen('received')} requests, ${refusals}`)
     }
   }
 

@@ -60,24 +60,44 @@ impl Client {
 
     pub(super) fn note_event(&self, event: &Event) {
         let Some(history) = self.history.get() else { return };
-        let about = |name, provider: &str, error| note(name, self.index_of(provider).ok(), error);
-        let (note, is_change) = match *event {
-            Event::Open { provider, error } => (about("open", provider, error), true),
-            Event::Close { provider } => (about("close", provider, None), true),
-            Event::Alert {} => (note("alert", None, None), false),
-            Event::Health { provider, health: HealthState::Unhealthy } => (about("unhealthy", provider, None), false),
-            Event::Health { provider, health: HealthState::Degraded } => (about("degraded", provider, None), false),
-            Event::RateLimit { provider, .. } => (about("rateLimit", provider, None), false),
-            Event::Retry { provider, error, .. } if error.code != Code::RateLimit => {
-                (about("retry", provider, Some(error)), false)
+        let (Event::Open { provider, .. }
+        | Event::Close { provider }
+        | Event::Health { provider, .. }
+        | Event::RateLimit { provider, .. }
+        | Event::Retry { provider, .. }
+        | Event::Failover { from: provider, .. }) = *event
+        else {
+            if matches!(event, Event::Alert {}) {
+                history.lock().note(epoch_millis(Instant::now()), note("alert", None, None), false);
             }
-            Event::Failover { from, to, error } => {
-                (Note { to: self.index_of(to).ok(), ..about("failover", from, error) }, false)
+            return;
+        };
+        let Ok(provider) = self.index_of(provider) else { return };
+        let (at, mut history) = (epoch_millis(Instant::now()), history.lock());
+        let was_down = history.down_since[provider].is_some();
+        let about = |name, error| note(name, Some(provider), error);
+        let line = match *event {
+            Event::Open { error, .. } => {
+                history.down_since[provider].get_or_insert(at);
+                about(if was_down { "stillOpen" } else { "open" }, error)
             }
-            // Half-open trials, recovered health and retries after 429s would only repeat the lines around them.
+            Event::Close { .. } => {
+                history.down_since[provider] = None;
+                about("close", None)
+            }
+            Event::Health { health: HealthState::Unhealthy, .. } if !was_down => about("unhealthy", None),
+            Event::Health { health: HealthState::Degraded, .. } if !was_down => about("degraded", None),
+            Event::RateLimit { .. } => about("rateLimit", None),
+            Event::Retry { error, .. } if error.code != Code::RateLimit => about("retry", Some(error)),
+            Event::Failover { to, error, .. } => {
+                let line = about("failover", error);
+                Note { to: self.index_of(to).ok(), cause: line.cause.or(was_down.then_some(Code::OpenBreaker)), ..line }
+            }
+            // Health through an outage, recovered health and retries after 429s only repeat the lines around them.
             _ => return,
         };
-        history.lock().note(epoch_millis(Instant::now()), note, is_change);
+        let is_change = was_down != history.down_since[provider].is_some();
+        history.note(at, line, is_change);
     }
 
     pub(super) fn note_failure(&self, provider: Option<usize>, outcome: CallOutcome, failure: &Failure) {

@@ -50,11 +50,14 @@ struct Line<Cause> {
 
 /// Times are as `Date.now()` gives them.
 #[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct History<Cause> {
     times: VecDeque<u64>,
     calls: Columns,
     providers: Vec<Columns>,
     events: VecDeque<Line<Cause>>,
+    /// By provider: when its circuit left the closed state. The circuit's own time starts again with every trial.
+    pub down_since: Vec<Option<u64>>,
     #[serde(skip)]
     before: Totals,
 }
@@ -78,11 +81,13 @@ impl Totals {
 impl<Cause: PartialEq> History<Cause> {
     pub fn starting_from(reading: &Reading) -> Self {
         let providers = vec![Columns::default(); reading.providers.len()];
+        let statuses = reading.providers.iter().map(|(status, _)| status);
         Self {
             times: VecDeque::new(),
             calls: Columns::default(),
             providers,
             events: VecDeque::new(),
+            down_since: statuses.map(|it| (it.state != CircuitState::Closed).then_some(it.since)).collect(),
             before: Totals::of(reading),
         }
     }
