@@ -3,4 +3,4 @@ import { parseArgs } from 'node:util'
 import { compile } from './cargo.mjs'
 
 const { values } = parseArgs({ options: { profile: { type: 'string', default: 'release' } } })
-compile(['build', '--profile', values.profile])
+compile(['--profile', values.profile])

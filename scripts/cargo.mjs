@@ -11,15 +11,18 @@ export const [thisPlatform] = platformNames()
 /** @param {string} platform */
 export const binaryName = (platform) => `llm-breakwater.${platform}.node`
 
+/** `cargo build` would also make the rlib that tests link to, and then silently skip link-time optimisation. */
+const ADDON_ONLY = ['rustc', '--lib', '--crate-type', 'cdylib']
+
 /**
- * @param {string[]} args Cargo's command and its options.
- * @param {{ platform?: string, folder?: string, env?: NodeJS.ProcessEnv }} [options]
+ * @param {string[]} args Cargo's options.
+ * @param {{ program?: string, platform?: string, folder?: string, env?: NodeJS.ProcessEnv }} [options]
  */
-export function compile(args, { platform = thisPlatform, folder = root, env = process.env } = {}) {
+export function compile(args, { program = 'cargo', platform = thisPlatform, folder = root, env = process.env } = {}) {
   // Rust links the C library statically on musl, which rules out a shared library; on Windows it does not, and users
   // would need Microsoft's redistributable.
   const linking = { musl: '-crt-static', msvc: '+crt-static' }[platform.split('-')[2]]
-  const cargo = spawnSync('cargo', [...args, '--lib', '--message-format', 'json-render-diagnostics'], {
+  const cargo = spawnSync(program, [...ADDON_ONLY, ...args, '--message-format', 'json-render-diagnostics'], {
     cwd: root,
     env: linking ? { ...env, RUSTFLAGS: `${env.RUSTFLAGS ?? ''} -C target-feature=${linking}` } : env,
     stdio: ['ignore', 'pipe', 'inherit'],

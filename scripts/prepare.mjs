@@ -8,4 +8,4 @@ const { npm_lifecycle_event: event, npm_config_local_prefix: project = process.e
 // `prepare` also runs after every `npm ci` in a checkout, which must stay quick and work without Rust.
 const isOwnInstall = event === 'prepare' && realpathSync(project) === realpathSync(root)
 
-if (!isOwnInstall && !existsSync(join(root, binaryName(thisPlatform)))) compile(['build', '--release', '--locked'])
+if (!isOwnInstall && !existsSync(join(root, binaryName(thisPlatform)))) compile(['--release', '--locked'])

@@ -1,16 +1,19 @@
-// Installs the programs that releases and install tests need, once, into a cache outside the checkout.
+// Installs the programs that releases, install tests and fuzzing need, once, into a cache outside the checkout.
 import { execFileSync, spawnSync } from 'node:child_process'
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { existsSync, mkdirSync, readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs'
 import { homedir } from 'node:os'
-import { dirname, join } from 'node:path'
+import { delimiter, dirname, join } from 'node:path'
 
 export const cache = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'llm-breakwater')
 
 /** @param {string} program */
 export const isOnPath = (program) => !spawnSync(program, ['--version']).error
 
-/** @param {string} program @param {string[]} args */
-const run = (program, args) => execFileSync(program, args, { stdio: ['ignore', 2, 2] })
+/** @param {string} folder @param {NodeJS.ProcessEnv} env @returns {NodeJS.ProcessEnv} */
+export const withPrograms = (folder, env) => ({ ...env, PATH: `${folder}${delimiter}${env.PATH}` })
+
+/** @param {string} program @param {string[]} args @param {string} [cwd] */
+const run = (program, args, cwd) => execFileSync(program, args, { cwd, stdio: ['ignore', 2, 2] })
 
 /**
  * @param {string} name
@@ -36,6 +39,48 @@ export function fromCondaForge(name, packages) {
   const args = ['create', '--yes', '--quiet', '--channel', 'conda-forge', ...packages]
   const install = (/** @type {string} */ folder) => run('micromamba', [...args, '--prefix', folder])
   return join(cached(name, packages, install), 'bin')
+}
+
+/** Unoptimised, which builds sooner. @param {string} name @param {string[]} packages */
+export function fromCratesIo(name, packages) {
+  const args = ['install', '--quiet', '--locked', '--debug', ...packages]
+  const install = (/** @type {string} */ folder) => run('cargo', [...args, '--root', folder])
+  return join(cached(name, packages, install), 'bin')
+}
+
+/**
+ * Unpacks one package from this system's mirror, and leaves the system as it is.
+ * @param {string} name @param {string} release @param {string} architecture
+ * @returns {string | undefined} The folder that stands for `/`. Nothing unless this is Debian.
+ */
+export function fromDebian(name, release, architecture) {
+  const mirrors = spawnSync('apt-get', ['indextargets', '--format', '$(REPO_URI)', 'Label: Debian'])
+  const mirror = mirrors.stdout?.toString().split('\n')[0]
+  if (!mirror) return undefined
+  return cached(`${name}-${architecture}`, [`${name}/${release}`], (folder) => {
+    const apt = join(folder, 'apt')
+    mkdirSync(join(apt, 'partial'), { recursive: true })
+    const source = `deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${mirror} ${release} main\n`
+    writeFileSync(join(folder, 'sources.list'), source)
+    const options = [
+      `APT::Architectures=${architecture}`,
+      `Dir::Cache=${apt}`,
+      `Dir::State::Lists=${apt}`,
+      `Dir::Etc::SourceList=${join(folder, 'sources.list')}`,
+      'Dir::Etc::SourceParts=/dev/null',
+      'quiet=2',
+    ].flatMap((setting) => ['-o', setting])
+    run('apt-get', [...options, 'update'])
+    run('apt-get', [...options, 'download', `${name}:${architecture}`], apt)
+    for (const file of readdirSync(apt)) if (file.endsWith('.deb')) run('dpkg-deb', ['-x', file, folder], apt)
+    rmSync(apt, { recursive: true })
+  })
+}
+
+/** Unpacks a wheel that need not run here. @param {string} requirement @param {string} platform A wheel's tag. */
+export function fromWheel(requirement, platform) {
+  const args = ['-m', 'pip', 'install', '--quiet', '--no-compile', '--only-binary', ':all:', '--platform', platform]
+  return cached(platform, [requirement], (folder) => run('python3', [...args, '--target', folder, requirement]))
 }
 
 /** @param {string} name @param {string[]} packages */

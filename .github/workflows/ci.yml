@@ -25,7 +25,7 @@ jobs:
           node-version: 24
       - run: sudo apt-get update && sudo apt-get install -y redis-server
       - run: npm ci
-      - run: cargo fmt --check && cargo clippy --all-targets -- -D warnings
+      - run: cargo fmt --all --check && cargo clippy --workspace --no-default-features --all-targets -- -D warnings
       - run: npm run lint && npm run typecheck
       - run: npm test
       - run: npm run soak -- --minutes 0.3

@@ -26,7 +26,7 @@ const RUNTIMES = {
 const { quick, release } = parseArgs({ options: { quick: { type: 'boolean' }, release: { type: 'boolean' } } }).values
 const tarballs = release ? join(root, 'release') : join(workshop, 'tarballs')
 if (!release) {
-  if (!existsSync(join(root, binaryName(thisPlatform)))) compile(['build', '--release'])
+  if (!existsSync(join(root, binaryName(thisPlatform)))) compile(['--release'])
   packTarballs(root, tarballs)
 }
 const readJson = (...path) => JSON.parse(readFileSync(join(...path), 'utf8'))

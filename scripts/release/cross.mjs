@@ -1,13 +1,10 @@
 // Builds a platform's binary so that it also loads on systems older than the one that built it.
 import { spawnSync } from 'node:child_process'
 import { existsSync } from 'node:fs'
-import { delimiter } from 'node:path'
 import { compile } from '../cargo.mjs'
-import { fromCondaForge, fromPyPI } from '../tools.mjs'
-import { RUST_TARGETS } from './targets.mjs'
+import { fromCondaForge, fromPyPI, withPrograms } from '../tools.mjs'
+import { GLIBC, RUST_TARGETS } from './targets.mjs'
 
-/** Node 20's own floor: RHEL 8, Debian 10. */
-const GLIBC = '2.28'
 const ZIG = ['cargo-zigbuild==0.24.1', 'ziglang==0.14.1']
 /** Without its dependencies, which are a second C compiler. */
 const CONDA_RUST = [
@@ -17,9 +14,6 @@ const CONDA_RUST = [
   'rust-std-x86_64-unknown-linux-gnu=1.94.0',
   'rust-std-aarch64-unknown-linux-gnu=1.94.0',
 ]
-
-/** @param {string} folder @param {NodeJS.ProcessEnv} env @returns {NodeJS.ProcessEnv} */
-const withPrograms = (folder, env) => ({ ...env, PATH: `${folder}${delimiter}${env.PATH}` })
 
 /** @param {string} target @param {NodeJS.ProcessEnv} env */
 function hasTarget(target, env) {
@@ -52,6 +46,6 @@ export function buildFor(platform, folder) {
   const isLinux = platform.startsWith('linux')
   const env = isLinux ? withPrograms(fromPyPI('zig', ZIG), rust.env) : rust.env
   const args = ['--release', '--locked', '--target', platform.endsWith('gnu') ? `${target}.${GLIBC}` : target]
-  compile([isLinux ? 'zigbuild' : 'build', ...args, ...rust.args], { platform, folder, env })
+  compile([...args, ...rust.args], { program: isLinux ? 'cargo-zigbuild' : 'cargo', platform, folder, env })
   return true
 }

@@ -12,3 +12,6 @@ export const RUST_TARGETS = {
 }
 
 export const PLATFORMS = Object.keys(RUST_TARGETS)
+
+/** Node 20's own floor: RHEL 8, Debian 10. */
+export const GLIBC = '2.28'

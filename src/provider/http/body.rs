@@ -64,7 +64,8 @@ impl Body {
 
     pub async fn text(&mut self) -> Result<String, WireError> {
         let bytes = self.bytes().await?;
-        Ok(encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.into_owned())
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        Ok(simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into(), String::from))
     }
 
     pub async fn bytes(&mut self) -> Result<Bytes, WireError> {
