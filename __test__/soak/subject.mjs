@@ -5,8 +5,8 @@ import { Worker } from 'node:worker_threads'
 import { seeded } from './random.mjs'
 import { Traffic } from './traffic.mjs'
 
-/** Idle sockets are kept for some seconds. */
-const LONGEST_WIND_DOWN = 30_000
+/** Idle sockets are kept for half a minute. */
+const LONGEST_WIND_DOWN = 90_000
 
 const settings = JSON.parse(process.argv[2])
 const report = (problem) => process.send({ problem })
@@ -44,6 +44,7 @@ const [workers] = await Promise.all([
 ])
 process.send({ calm: true })
 await traffic.recover()
+process.send({ recovered: true })
 
 // What stays: a link to each Redis, and what libuv opens at its first worker or pipe.
 const SPARE = 6
@@ -64,4 +65,6 @@ if (!isAtRest(after)) report(`It never came to rest: ${JSON.stringify({ before, 
 
 // The process must now end by itself.
 const { outcomes, events } = traffic
-process.send({ totals: { outcomes, events, workers, before, after } }, () => process.disconnect())
+const { user, system } = process.cpuUsage()
+const cpu = (user + system) / 1e6
+process.send({ totals: { outcomes, events, workers, before, after, cpu } }, () => process.disconnect())

@@ -69,6 +69,7 @@ export class Traffic {
   events = {}
   #pending = new Map()
   #count = 0
+  #hasRedis = false
 
   /** `report` hears of each broken promise. */
   constructor({ seed, endpoints, redis }, name, report) {
@@ -81,6 +82,7 @@ export class Traffic {
       this.#client(endpoints, 3, { strategy: 'failover_after_retry', healthCheck: { interval: 2000 }, quality: true }),
       this.#client([first], 4, { whenOpen: 'wait', queue: { maxSize: 50 } }),
     ]
+    this.clients[0].on('redis', ({ connected }) => (this.#hasRedis = connected))
   }
 
   #client(endpoints, tenant, options) {
@@ -151,7 +153,7 @@ export class Traffic {
     await Promise.all([...this.#pending.values()].map((call) => call.done))
   }
 
-  /** With the providers well again, each must answer each client: no circuit, pause or slot may have stuck. */
+  /** With the providers well again, each must answer each client: no circuit, pause, slot or link may stick. */
   async recover() {
     const reach = async (client, provider) => {
       const prompt = `recovery-${this.#count++}`
@@ -166,5 +168,8 @@ export class Traffic {
     }
     const providersOf = (client) => client.getStatus().providers
     await Promise.all(this.clients.flatMap((client) => providersOf(client).map(({ name }) => reach(client, name))))
+    for (const end = performance.now() + OVERDUE; this.redis && !this.#hasRedis; await sleep(200)) {
+      if (performance.now() > end) return this.report('Redis was never reached again')
+    }
   }
 }
