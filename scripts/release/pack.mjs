@@ -1,13 +1,16 @@
-// Writes the npm tarballs to release/. It publishes nothing.
+// Writes the npm tarballs to release/, and runs each binary that this machine can run. It publishes nothing.
 // Usage: npm run release:pack -- [platform ...]     builds these, or else all of this operating system's
-//        npm run release:pack -- --binaries folder  packs what was built elsewhere
-import { rmSync } from 'node:fs'
+//        npm run release:pack -- --binaries folder  packs what was built before or elsewhere
+import { rmSync, statSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { parseArgs } from 'node:util'
-import { root } from '../cargo.mjs'
+import { binaryName, root } from '../cargo.mjs'
 import { buildFor } from './cross.mjs'
+import { smokeTest } from './smoke.mjs'
 import { packTarballs } from './tarballs.mjs'
 import { PLATFORMS } from './targets.mjs'
+
+const LARGEST_BINARY = 6_000_000
 
 const { values, positionals } = parseArgs({ options: { binaries: { type: 'string' } }, allowPositionals: true })
 const unknown = positionals.find((platform) => !PLATFORMS.includes(platform))
@@ -25,7 +28,17 @@ if (!values.binaries) {
   for (const platform of platforms) if (!buildFor(platform, binaries) && isNamed) process.exit(1)
 }
 
-const megabytes = (/** @type {number} */ bytes) => `${(bytes / 1e6).toFixed(2)} MB`
-for (const { filename, size, unpackedSize } of packTarballs(binaries, release)) {
-  console.log(`release/${filename}: ${megabytes(size)}, ${megabytes(unpackedSize)} unpacked`)
+const { main, byPlatform } = packTarballs(binaries, release)
+console.log(`Wrote ${byPlatform.size + 1} tarballs to ${release}`)
+for (const platform of PLATFORMS) {
+  const tarball = byPlatform.get(platform)
+  if (!tarball) {
+    console.log(`${platform}: not built`)
+    continue
+  }
+  const { size } = statSync(join(binaries, binaryName(platform)))
+  const isTooLarge = size >= LARGEST_BINARY
+  const { failed, summary } = smokeTest(platform, [main, tarball])
+  console.log(`${platform}: ${(size / 1e6).toFixed(2)} MB${isTooLarge ? ' (TOO LARGE)' : ''}, ${summary}`)
+  if (failed || isTooLarge) process.exitCode = 1
 }

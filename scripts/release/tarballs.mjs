@@ -6,6 +6,8 @@ import { join } from 'node:path'
 import { binaryName, root } from '../cargo.mjs'
 import { PLATFORMS } from './targets.mjs'
 
+/** @typedef {{ name: string, file: string }} Tarball */
+
 const source = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'))
 
 /** @param {string} platform */
@@ -19,7 +21,10 @@ function stage(folder, manifest, files) {
   for (const file of present) cpSync(join(root, file), join(folder, file), { recursive: true })
 }
 
-/** The checkout lists no platform package: `npm ci` would demand them before they are published. @param {string} folder */
+/**
+ * The checkout lists no platform package: `npm ci` would demand them before they are published.
+ * @param {string} folder
+ */
 function stageMain(folder) {
   const files = source.files.filter((/** @type {string} */ file) => file !== '*.node')
   const optionalDependencies = Object.fromEntries(PLATFORMS.map((platform) => [packageName(platform), source.version]))
@@ -42,7 +47,7 @@ function stagePlatform(folder, platform, binaries) {
 /**
  * @param {string} binaries A folder. Each platform that has a binary there gets a package.
  * @param {string} destination
- * @returns {{ filename: string, size: number, unpackedSize: number }[]}
+ * @returns {{ main: Tarball, byPlatform: Map<string, Tarball> }}
  */
 export function packTarballs(binaries, destination) {
   const platforms = PLATFORMS.filter((platform) => existsSync(join(binaries, binaryName(platform))))
@@ -54,7 +59,10 @@ export function packTarballs(binaries, destination) {
     mkdirSync(destination, { recursive: true })
     const folders = ['main', ...platforms].map((folder) => `./${folder}`).join(' ')
     const env = { ...process.env, npm_config_pack_destination: destination }
-    return JSON.parse(execSync(`npm pack --json ${folders}`, { cwd: staging, env, encoding: 'utf8' }))
+    execSync(`npm pack --loglevel=error ${folders}`, { cwd: staging, env })
+    const tarball = (/** @type {string} */ name) => ({ name, file: join(destination, `${name}-${source.version}.tgz`) })
+    const byPlatform = new Map(platforms.map((platform) => [platform, tarball(packageName(platform))]))
+    return { main: tarball(source.name), byPlatform }
   } finally {
     rmSync(staging, { recursive: true })
   }
