@@ -33,6 +33,8 @@ export interface Message extends Open {
   name?: string
   tool_calls?: readonly ({ id: string; type: string } & Open)[]
   tool_call_id?: string
+  reasoning_content?: string | null
+  thinking_blocks?: readonly ThinkingBlock[]
 }
 
 export interface ContentPart extends Open {
@@ -74,7 +76,15 @@ export interface AssistantMessage extends Open {
   content: string | null
   refusal: string | null
   tool_calls?: ToolCall[]
+  /** What the model thought before it answered, from providers that show it, such as DeepSeek and Anthropic. */
+  reasoning_content?: string | null
+  /** Claude's signed thinking before a tool call. Keep it in the history: Claude needs it back with the results. */
+  thinking_blocks?: ThinkingBlock[]
 }
+
+export type ThinkingBlock =
+  | { type: 'thinking'; thinking: string; signature: string }
+  | { type: 'redacted_thinking'; data: string }
 
 export type ToolCall = FunctionToolCall | CustomToolCall
 
@@ -132,6 +142,9 @@ export interface Delta extends Open {
   content?: string | null
   refusal?: string | null
   tool_calls?: ToolCallDelta[]
+  reasoning_content?: string | null
+  /** Whole, in the last chunk. */
+  thinking_blocks?: ThinkingBlock[]
 }
 
 export interface ToolCallDelta extends Open {

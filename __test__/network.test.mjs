@@ -107,6 +107,18 @@ test('a reset on a reused socket is sent again once, and counts for nothing', as
   assert.deepEqual([await inTurn(client, 1), mock.stats.received], [['ENETWORK'], 10])
 })
 
+test('a 408 that a server writes to an idle socket is not taken for the next reply', async (t) => {
+  const server = http.createServer((req, res) => req.resume().on('end', () => res.end(ANSWER)))
+  await once(server.listen(0, '127.0.0.1'), 'listening')
+  t.after(() => (server.close(), server.closeAllConnections()))
+  const client = new ProtectedClient({ baseURL: `http://127.0.0.1:${server.address().port}`, model: 'm', maxRetries: 0 })
+  const [[socket]] = await Promise.all([once(server, 'connection'), client.chatCompletion(messages)])
+  await new Promise((resolve) => socket.end('HTTP/1.1 408 Request Timeout\r\nconnection: close\r\n\r\n', resolve))
+  // A round trip on another socket, after which the engine has seen those bytes arrive.
+  await inTurn((await single(t)).client, 1)
+  assert.deepEqual(await inTurn(client, 1), ['ok'])
+})
+
 test('TLS trusts what Node trusts, with no CA bundle in the system', async (t) => {
   const selfSigned = certificate()
   const staleSelfSigned = certificate({ expired: true })

@@ -32,6 +32,12 @@ const json =
   (res) =>
     res.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body))
 
+test('a POST with no body states its length', async (t) => {
+  const { requests, openai } = await withServer(t, [json({ id: 'b', object: 'batch' })])
+  await openai.batches.cancel('b')
+  assert.equal(requests[0].headers['content-length'], '0')
+})
+
 test('a chat call fails over, and its headers say where to', async (t) => {
   const { first, backup, client } = await withBackup(t)
   const successes = []

@@ -2,8 +2,10 @@
 import { X509Certificate, generateKeyPairSync, randomInt, sign } from 'node:crypto'
 
 const DAY = 86_400_000
+/** @param {string} digits */
 const hex = (digits) => Buffer.from(digits, 'hex')
 
+/** @param {number} tag @param {Buffer[]} parts */
 function der(tag, ...parts) {
   const body = Buffer.concat(parts)
   const { length } = body
@@ -11,15 +13,23 @@ function der(tag, ...parts) {
   return Buffer.concat([Buffer.from([tag, ...size]), body])
 }
 
+/** @param {Buffer[]} parts */
 const sequence = (...parts) => der(0x30, ...parts)
+/** @param {string} name */
 const nameOf = (name) => sequence(der(0x31, sequence(hex('0603550403'), der(0x0c, Buffer.from(name)))))
+/** @param {number} ms */
 const timeOf = (ms) => der(0x17, Buffer.from(new Date(ms).toISOString().replace(/^\d\d|[-:T]|\.\d+/g, '')))
-const hostOf = (host) => (/^\d/.test(host) ? der(0x87, Buffer.from(host.split('.'))) : der(0x82, Buffer.from(host)))
+/** @param {string} host */
+const hostOf = (host) =>
+  /^\d/.test(host) ? der(0x87, Buffer.from(host.split('.').map(Number))) : der(0x82, Buffer.from(host))
 const ECDSA_SHA256 = sequence(hex('06082a8648ce3d040302'))
 const VERSION_3 = hex('a003020102')
 const IS_AUTHORITY = sequence(hex('0603551d13'), hex('0101ff'), der(0x04, sequence(hex('0101ff'))))
 
-/** With no `issuer` it is self-signed, and marked as an authority, as `openssl req -x509` does. */
+/**
+ * With no `issuer` it is self-signed, and marked as an authority, as `openssl req -x509` does.
+ * @param {{ host?: string, issuer?: { name: Buffer, key: string | Buffer }, expired?: boolean }} [options]
+ */
 export function certificate({ host = '127.0.0.1', issuer, expired = false } = {}) {
   const { publicKey, privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' })
   const name = nameOf(crypto.randomUUID())

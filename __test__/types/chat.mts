@@ -28,7 +28,10 @@ export const theirChunk: OpenAI.ChatCompletionChunk = given<Ours.ChatChunk>()
 export const embeddings: Ours.Embeddings = given<OpenAI.CreateEmbeddingResponse>()
 export const theirEmbeddings: OpenAI.CreateEmbeddingResponse = given<Ours.Embeddings>()
 
-export const unlisted: string = completion.choices[0].message.reasoning_content
+export const unlisted: string = completion.choices[0].message.reasoning
+export const thinking: Ours.ThinkingBlock[] | undefined = chunk.choices[0].delta.thinking_blocks
+// @ts-expect-error Most models show no reasoning.
+export const reasoning: string = completion.choices[0].message.reasoning_content
 
 // @ts-expect-error A request needs messages.
 export const noMessages: Ours.ChatRequest = { model: 'a' }

@@ -9,7 +9,7 @@ import { startMockProvider } from 'llm-breakwater/testing'
  * @type {(import('llm-breakwater').Endpoint & { name: string })[]}
  */
 const PROVIDERS = [
-  { name: 'DeepSeek', provider: 'deepseek', model: 'deepseek-chat', price: { input: 0.3, output: 0.5 } },
+  { name: 'DeepSeek', provider: 'deepseek', model: 'deepseek-flash', price: { input: 0.3, output: 0.5 } },
   { name: 'Claude', provider: 'anthropic', model: 'claude-haiku-4-5', price: { input: 1, output: 5 } },
   { name: 'GPT', provider: 'openai', model: 'gpt-4.1', price: { input: 2, output: 8 } },
   { name: 'Gemini', provider: 'gemini', model: 'gemini-2.5-pro', price: { input: 2, output: 10 } },

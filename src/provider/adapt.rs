@@ -52,7 +52,7 @@ impl Dialect {
             (Api::Anthropic, Operation::Chat) => return anthropic::request(&draft.to_json()).map(Bytes::from),
             (Api::Anthropic, _) => return Err(Untranslatable("the Messages API serves chat completions only".into())),
             (Api::OpenAi, Operation::Chat) => self.fit_chat(&mut draft)?,
-            (Api::OpenAi, Operation::Embeddings) => self.omit_refused(&mut draft),
+            (Api::OpenAi, Operation::Embeddings) => self.fit_embeddings(&mut draft),
             (Api::OpenAi, Operation::Other) => {}
         }
         Ok(if draft.is_unchanged() { request.bytes() } else { draft.to_json().into() })
@@ -120,10 +120,22 @@ impl Dialect {
         Ok(())
     }
 
+    fn fit_embeddings(&self, draft: &mut Draft) {
+        self.omit_refused(draft);
+        for &names in self.profile.embedding_renames {
+            self.rename(draft, names);
+        }
+    }
+
     /// A field that the endpoint's own `body` sets is meant for this provider, whatever the table says.
     fn omit_refused(&self, draft: &mut Draft) {
-        for &name in self.profile.omits.iter().filter(|&&name| !self.defaults.contains_key(name)) {
-            draft.remove(name);
+        let always = self.profile.omits.iter().copied().flatten().map(|&name| (name, None));
+        let by_value = self.profile.omits_values.iter().copied().flatten().map(|&(name, value)| (name, Some(value)));
+        for (name, value) in always.chain(by_value) {
+            if value.is_none_or(|value| draft.get(name).unwrap_or(value) == value) && !self.defaults.contains_key(name)
+            {
+                draft.remove(name);
+            }
         }
     }
 

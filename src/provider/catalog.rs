@@ -24,8 +24,12 @@ pub struct Profile {
 
     /// Fields that it knows by another name, as (from, to).
     pub(super) renames: &'static [(&'static str, &'static str)],
-    /// Fields that it refuses, and that have no bearing on the answer.
-    pub(super) omits: &'static [&'static str],
+    /// The same, for embeddings.
+    pub(super) embedding_renames: &'static [(&'static str, &'static str)],
+    /// Lists of fields that it refuses, and that the answer does not depend on.
+    pub(super) omits: &'static [&'static [&'static str]],
+    /// The same, for fields that are left out only at these values.
+    pub(super) omits_values: &'static [&'static [Setting]],
     pub(super) max_temperature: Option<f64>,
     /// `n` must be 1.
     pub(super) single_choice: bool,
@@ -38,6 +42,8 @@ pub struct Profile {
     pub(super) no_developer_role: bool,
     /// It refuses the fields that other providers add to their answers.
     pub(super) plain_messages: bool,
+    /// It takes a `name` on `tool` messages only.
+    pub(super) no_speaker_names: bool,
     /// It refuses a `user` message straight after a `tool` one, and a final `assistant` one.
     pub(super) strict_order: bool,
     pub(super) tool_turn_proof: Option<ToolTurnProof>,
@@ -60,9 +66,32 @@ pub(super) enum ToolTurnProof {
     ReasoningContent,
 }
 
+/// A field, and its value as raw JSON.
+type Setting = (&'static str, &'static str);
+
 /// Fields for OpenAI's storage, billing and abuse tracking.
-pub(super) const BOOKKEEPING: &[&str] =
-    &["store", "metadata", "service_tier", "safety_identifier", "prompt_cache_key", "prompt_cache_retention", "user"];
+pub(super) const BOOKKEEPING: &[&str] = &["store", "metadata", "service_tier", "user", "prompt_cache_key"];
+/// Fields of OpenAI's that none of the strict providers knows, and that only tune cost, speed or style.
+pub(super) const OPENAI_ONLY: &[&str] =
+    &["safety_identifier", "prompt_cache_retention", "prompt_cache_options", "verbosity"];
+/// Hints that no provider promises to follow.
+pub(super) const HINTS: &[&str] = &["seed", "prediction"];
+/// Features that some providers lack, at the values that SDKs send unasked. Only another value asks for something.
+pub(super) const NEUTRAL: &[Setting] = &[
+    ("n", "1"),
+    ("frequency_penalty", "0"),
+    ("presence_penalty", "0"),
+    ("logit_bias", "{}"),
+    ("logprobs", "false"),
+    ("top_logprobs", "0"),
+    ("modalities", r#"["text"]"#),
+    ("audio", "null"),
+    ("moderation", "null"),
+    ("web_search_options", "null"),
+    ("functions", "[]"),
+];
+const OPENAI_TIERS: &[Setting] =
+    &[("service_tier", r#""default""#), ("service_tier", r#""scale""#), ("service_tier", r#""priority""#)];
 
 const TO_MAX_TOKENS: (&str, &str) = ("max_completion_tokens", "max_tokens");
 pub(super) const TO_MAX_COMPLETION_TOKENS: (&str, &str) = ("max_tokens", "max_completion_tokens");
@@ -74,7 +103,9 @@ const PLAIN: Profile = Profile {
     api: Api::OpenAi,
     requests_per_day: false,
     renames: &[],
+    embedding_renames: &[],
     omits: &[],
+    omits_values: &[],
     max_temperature: None,
     single_choice: false,
     reasoning_models: false,
@@ -82,6 +113,7 @@ const PLAIN: Profile = Profile {
     tool_ids: ToolIds::Any,
     no_developer_role: false,
     plain_messages: false,
+    no_speaker_names: false,
     strict_order: false,
     tool_turn_proof: None,
 };
@@ -120,7 +152,8 @@ static NAMED: [Profile; 8] = [
         name: "gemini",
         base_url: "https://generativelanguage.googleapis.com/v1beta/openai",
         key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
-        omits: BOOKKEEPING,
+        omits: &[BOOKKEEPING, OPENAI_ONLY, HINTS],
+        omits_values: &[NEUTRAL],
         usage_on_request: true,
         tool_turn_proof: Some(ToolTurnProof::ThoughtSignature),
         ..PLAIN
@@ -140,6 +173,8 @@ static NAMED: [Profile; 8] = [
         base_url: "https://api.groq.com/openai/v1",
         key_variables: &["GROQ_API_KEY"],
         requests_per_day: true,
+        omits: &[OPENAI_ONLY, &["store", "metadata", "prompt_cache_key", "prediction"]],
+        omits_values: &[NEUTRAL, OPENAI_TIERS],
         single_choice: true,
         plain_messages: true,
         ..PLAIN
@@ -155,11 +190,14 @@ static NAMED: [Profile; 8] = [
         base_url: "https://api.mistral.ai/v1",
         key_variables: &["MISTRAL_API_KEY"],
         renames: &[TO_MAX_TOKENS, ("seed", "random_seed")],
-        omits: &["store", "service_tier", "safety_identifier", "prompt_cache_retention", "user", "stream_options"],
+        embedding_renames: &[("dimensions", "output_dimension")],
+        omits: &[OPENAI_ONLY, &["store", "service_tier", "user", "stream_options"]],
+        omits_values: &[NEUTRAL],
         max_temperature: Some(1.5),
         tool_ids: ToolIds::NineAlphanumerics,
         no_developer_role: true,
         plain_messages: true,
+        no_speaker_names: true,
         strict_order: true,
         ..PLAIN
     },

@@ -73,8 +73,10 @@ const TABLE: &[(Class, RangeInclusive<u16>, Sign)] = {
         (Quota, 402..=402, Status),
         (Quota, ANY, Code(&[
             "insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "organization_usage_limit_exceeded",
-            "spend_limit_reached", "blocked_api_access",
+            "spend_limit_reached", "blocked_api_access", "billing_hard_limit_reached",
         ])),
+        // OpenRouter's budget. Elsewhere, the same code may be about the context window.
+        (Quota, 400..=400, Holds(|error| error["metadata"]["error_type"] == "token_limit_exceeded")),
         (Quota, 400..=400, Says(&["credit balance is too low", "reached your specified"])),
         // Not "exceeded your current quota": Gemini says that of its per-minute limits too.
         (Quota, 429..=429, Says(&["prepayment credits are depleted", "free-models-per-day"])),
@@ -85,17 +87,30 @@ const TABLE: &[(Class, RangeInclusive<u16>, Sign)] = {
         (ContextTooLong, 400..=422, Says(&[
             "maximum context length", "prompt is too long", "exceed context limit", "exceeds the context window",
             "exceeds the maximum number of tokens allowed", "reduce the length of the messages",
+            "maximum model length", "maximum prompt length", "exceeds the context length", "than the context length",
         ])),
         (ContextTooLong, 400..=500, Says(&["context size has been exceeded", "exceeds the available context size"])),
         (Filtered, ANY, Code(&["content_filter", "content_policy_violation", "refusal"])),
         (Filtered, 400..=403, Says(&["was flagged", "content exists risk", "blocked by content filtering policy"])),
         (Filtered, 403..=403, Holds(|error| error["metadata"]["reasons"].is_array())),
+        (Filtered, 403..=403, Says(&["request blocked:"])),
         (Filtered, 400..=400, Holds(|error| error["code"] == "invalid_prompt" && words_of(error).contains("flagged"))),
+        (BadRequest, 404..=404, Code(&["image_not_found"])),
         (UnknownModel, 404..=404, Status),
-        (UnknownModel, 400..=403, Code(&["model_not_found", "model_decommissioned", "invalid_model"])),
-        (UnknownModel, 400..=400, Says(&["model not exist", "is not a valid model id"])),
+        (UnknownModel, 400..=403, Code(&[
+            "model_not_found", "model_decommissioned", "invalid_model", "unknown_model", "wrong_endpoint",
+        ])),
+        (UnknownModel, 400..=400, Says(&["model not exist", "supported api model names", "is not a valid model id"])),
         (Auth, 401..=403, Status),
-        (Auth, 400..=400, Says(&["valid api key", "api key expired"])),
+        // These 400s are about the account, so any request would get them, and another provider would not give them.
+        (Auth, 400..=400, Says(&[
+            "valid api key", "api key expired", "organization has been disabled", "user location is not supported",
+        ])),
+        (Auth, 400..=400, Code(&[
+            "organization_on_hold", "cmek_key_disabled", "cmek_key_network_blocked", "cmek_not_approved",
+            "inference_geo_required", "baa_confirmation_required", "legal_attestation_required",
+        ])),
+        (Overloaded, 400..=400, Code(&["request_body_timeout"])),
         (Overloaded, 408..=408, Status),
         (Overloaded, 498..=498, Status),
         (Overloaded, 429..=429, Says(&["capacity exceeded", "experiencing high demand"])),
@@ -159,7 +174,9 @@ fn codes_of(error: &Value) -> Vec<String> {
         &error["code"],
         &error["type"],
         &error["status"],
+        &error["error_type"],
         &error["details"]["error_code"],
+        &error["availability"]["code"],
         &metadata["error_type"],
         &metadata["limit_source"],
     ]
@@ -192,6 +209,8 @@ fn names_a_daily_quota(error: &Value) -> bool {
 /// The words before and after the number, most specific first.
 const WINDOW_PHRASES: &[(&str, &str)] = &[
     ("maximum context length is ", ""),
+    ("maximum prompt length is ", ""),
+    ("maximum model length of ", ""),
     ("model with ", " maximum context length"),
     ("tokens allowed (", ""),
     ("tokens allowed ", ""),
@@ -199,7 +218,8 @@ const WINDOW_PHRASES: &[(&str, &str)] = &[
     ("context size (", ""),
     ("> ", ""),
 ];
-/// Not "you requested 9000 tokens", which includes the room for the answer.
+/// Not "you requested 9000 tokens", which includes the room for the answer, nor vLLM's "contains at least 8193",
+/// which is only where it stopped counting.
 const PROMPT_PHRASES: &[(&str, &str)] = &[
     ("(", " in the messages"),
     ("(", " in your prompt"),
@@ -207,6 +227,9 @@ const PROMPT_PHRASES: &[(&str, &str)] = &[
     ("resulted in ", ""),
     ("request has ", " input tokens"),
     ("prompt contains ", " tokens"),
+    ("prompt contains ", " input tokens"),
+    ("request contains ", " tokens"),
+    ("prompt (length ", ")"),
     ("too long: ", ""),
     ("context limit: ", ""),
     ("token count (", ""),

@@ -19,7 +19,7 @@ use super::surroundings::Surroundings;
 const PASTED_PATHS: [&str; 3] = ["/chat/completions", "/embeddings", "/messages"];
 const CREDENTIAL_WORDS: [&str; 6] = ["auth", "key", "token", "secret", "cookie", "password"];
 /// Not secret, but they choose whose account and limit a call uses.
-const ACCOUNT_HEADERS: [&str; 2] = ["openai-organization", "openai-project"];
+const ACCOUNT_HEADERS: [&str; 3] = ["openai-organization", "openai-project", "anthropic-workspace-id"];
 /// The transport writes these itself; a stale copy from an incoming request would corrupt the call.
 pub const FRAMING_HEADERS: [&str; 4] = ["content-length", "transfer-encoding", "connection", "accept-encoding"];
 
@@ -155,6 +155,13 @@ fn join(base: &Url, path: &str) -> Url {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn headers_that_choose_the_account_choose_the_lane() {
+        for (name, chooses) in [("api-key", true), ("anthropic-workspace-id", true), ("idempotency-key", false)] {
+            assert_eq!(is_credential(&HeaderName::from_static(name)), chooses, "{name}");
+        }
+    }
 
     #[test]
     fn a_base_url_works_as_people_paste_it() {

@@ -12,7 +12,8 @@ const BUDGET: usize = 16 * 1024;
 const COST_OF_A_VALUE: usize = 32;
 const MAX_DEPTH: u32 = 12;
 /// Where providers put the request, or the part of it that they object to.
-const ECHO_FIELDS: &[&str] = &["input", "flagged_input", "prompt", "messages", "content", "body", "request"];
+const ECHO_FIELDS: &[&str] =
+    &["input", "flagged_input", "patterns", "prompt", "messages", "content", "body", "request"];
 const MESSAGE_FIELDS: &[&str] = &["message", "msg", "detail", "error_description", "error", "errors", "title"];
 
 /// The provider's error object, of bounded size and without the fields that echo the request.

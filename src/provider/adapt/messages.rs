@@ -12,6 +12,8 @@ use crate::provider::catalog::{Profile, ToolIds, ToolTurnProof};
 /// What providers and SDKs add to an answer, which callers then append to the history as it is.
 const FOREIGN_MESSAGE_FIELDS: [&str; 6] =
     ["reasoning_content", "reasoning_details", "thinking_blocks", "annotations", "extra_content", "parsed"];
+/// Anthropic's and OpenAI's marks for their prompt caches.
+const CACHE_MARKS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
 /// Google documents this value for tool calls that Gemini did not make.
 const STAND_IN_SIGNATURE: &str = "skip_thought_signature_validator";
 const AFTER_TOOL_RESULTS: &str = "I have the tool results.";
@@ -29,6 +31,9 @@ pub(super) fn fit(raw: &str, profile: &Profile) -> Result<Option<String>, Untran
         }
         if profile.plain_messages {
             strip_foreign_fields(message);
+        }
+        if profile.no_speaker_names {
+            move_name_into_content(message);
         }
         if let Some(proof) = profile.tool_turn_proof {
             add_proof(message, proof);
@@ -48,6 +53,8 @@ fn may_need_fitting(raw: &str, profile: &Profile) -> bool {
         || (profile.tool_ids != ToolIds::Any
             && strings(raw, "\"tool_call_id\"").any(|id| !profile.tool_ids.accepts(id)))
         || (profile.plain_messages && strings(raw, "\"role\"").any(|role| role == "assistant"))
+        || (profile.plain_messages && CACHE_MARKS.iter().any(|mark| has(&format!("\"{mark}\""))))
+        || (profile.no_speaker_names && has("\"name\""))
 }
 
 /// The strings that follow a field's name, wherever it occurs.
@@ -68,11 +75,28 @@ fn strip_foreign_fields(message: &mut Map<String, Value>) {
     if message.get("role").is_some_and(|role| role == "assistant") {
         message.shift_remove("reasoning");
     }
+    let parts = message.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten();
+    for part in parts.filter_map(Value::as_object_mut) {
+        part.retain(|name, _| !CACHE_MARKS.contains(&name.as_str()));
+    }
     for call in tool_calls(message).iter_mut().filter_map(Value::as_object_mut) {
         call.retain(|name, _| matches!(name.as_str(), "id" | "type" | "function"));
         if let Some(function) = call.get_mut("function").and_then(Value::as_object_mut) {
             function.shift_remove("parsed_arguments");
         }
+    }
+}
+
+/// In a group chat, a user's name is all that tells the speakers apart.
+fn move_name_into_content(message: &mut Map<String, Value>) {
+    let has_role = |wanted| message.get("role").is_some_and(|role| role == wanted);
+    let (is_result, is_user) = (has_role("tool"), has_role("user"));
+    let name = if is_result { None } else { message.shift_remove("name") };
+    let Some(Value::String(name)) = name.filter(|_| is_user) else { return };
+    match message.get_mut("content") {
+        Some(Value::String(text)) => text.insert_str(0, &format!("{name}: ")),
+        Some(Value::Array(parts)) => parts.insert(0, json!({ "type": "text", "text": format!("{name}:") })),
+        _ => {}
     }
 }
 

@@ -100,7 +100,42 @@ fn reasoning_models_get_no_sampling_settings() {
 fn fields_are_renamed_clamped_or_omitted_as_the_provider_needs() {
     let body = json!({ "seed": 7, "temperature": 2, "store": true, "user": "u" });
     assert_eq!(sent("mistral", body.clone()), json!({ "random_seed": 7, "temperature": 1.5 }));
-    assert_eq!(sent("gemini", body), json!({ "seed": 7, "temperature": 2 }));
+    assert_eq!(sent("gemini", body), json!({ "temperature": 2 }));
+    let embeddings = sent_by(&dialect("mistral", json!({})), Operation::Embeddings, None, json!({ "dimensions": 64 }));
+    assert_eq!(embeddings, json!({ "output_dimension": 64 }));
+}
+
+#[test]
+fn strict_providers_get_nothing_that_only_openai_knows_or_that_asks_for_nothing() {
+    let body = json!({
+        "messages": [{ "role": "user", "content": "Hi" }], "service_tier": "priority", "verbosity": "low", "store": false,
+        "prompt_cache_options": { "mode": "explicit" }, "safety_identifier": "u", "frequency_penalty": 0,
+        "logprobs": false, "logit_bias": null,
+    });
+    for provider in ["gemini", "groq", "mistral", "anthropic"] {
+        let sent = sent(provider, body.clone());
+        let mut kept = sent.as_object().unwrap().keys().filter(|name| body.get(name).is_some());
+        assert_eq!((kept.next().unwrap().as_str(), kept.next()), ("messages", None), "{provider}");
+    }
+    assert_eq!(sent("openai", body.clone()), body);
+    assert_eq!(sent("groq", json!({ "prompt_cache_key": "k" })), json!({}));
+    let meant = json!({ "service_tier": "flex", "frequency_penalty": 0.5 });
+    assert_eq!(sent("groq", meant.clone()), meant);
+}
+
+#[test]
+fn mistral_gets_names_as_text_and_no_cache_marks() {
+    let messages = |messages| sent("mistral", json!({ "messages": messages }))["messages"].take();
+    assert_eq!(
+        messages(
+            json!([{ "role": "system", "name": "Shop", "content": "A" }, { "role": "user", "name": "Ann", "content": "B" }])
+        ),
+        json!([{ "role": "system", "content": "A" }, { "role": "user", "content": "Ann: B" }])
+    );
+    assert_eq!(
+        messages(json!([{ "role": "user", "content": [{ "type": "text", "text": "B", "cache_control": {} }] }])),
+        json!([{ "role": "user", "content": [{ "type": "text", "text": "B" }] }])
+    );
 }
 
 #[test]

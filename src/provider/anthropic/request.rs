@@ -6,12 +6,11 @@
 use serde_json::{Map, Value, json};
 
 use super::{conversation, items, object, schema, take, unsupported};
-use crate::provider::{adapt::Untranslatable, catalog::BOOKKEEPING};
+use crate::provider::adapt::Untranslatable;
+use crate::provider::catalog::{BOOKKEEPING, HINTS, NEUTRAL, OPENAI_ONLY};
 
 /// Anthropic demands a cap. It charges for the tokens written, not for the cap, so a roomy one costs nothing.
 const DEFAULT_MAX_TOKENS: u64 = 8192;
-/// Hints that no provider promises to follow, and options of the transport.
-const HINTS: [&str; 4] = ["seed", "prediction", "verbosity", "stream_options"];
 /// Models up to this one take sampling settings; from this one on they take an effort.
 const CLAUDE_4_6: (u32, u32) = (4, 6);
 
@@ -33,8 +32,8 @@ pub fn request(json: &str) -> Result<String, Untranslatable> {
     set_format(&mut body)?;
     set_sampling(&mut body);
     set_bookkeeping(&mut body);
-    for hint in HINTS {
-        take(&mut body, hint);
+    for name in OPENAI_ONLY.iter().chain(HINTS).chain(&["stream_options"]) {
+        take(&mut body, name);
     }
     if let Some(fields) = body.as_object_mut() {
         fields.retain(|_, value| !value.is_null());
@@ -42,23 +41,10 @@ pub fn request(json: &str) -> Result<String, Untranslatable> {
     Ok(body.to_string())
 }
 
-/// SDKs send these at their neutral values unasked. Only another value asks for something.
 fn refuse_unsupported(body: &mut Map<String, Value>) -> Result<(), Untranslatable> {
-    let neutral_values = [
-        ("n", json!(1)),
-        ("frequency_penalty", json!(0)),
-        ("presence_penalty", json!(0)),
-        ("logit_bias", json!({})),
-        ("logprobs", json!(false)),
-        ("top_logprobs", json!(0)),
-        ("modalities", json!(["text"])),
-        ("audio", Value::Null),
-        ("web_search_options", Value::Null),
-        ("functions", json!([])),
-        ("function_call", json!("none")),
-    ];
-    for (name, neutral) in neutral_values {
-        if body.shift_remove(name).is_some_and(|value| !value.is_null() && value != neutral) {
+    for &(name, neutral) in NEUTRAL.iter().chain(&[("function_call", r#""none""#)]) {
+        let given = body.shift_remove(name).filter(|value| !value.is_null()).map(|value| value.to_string());
+        if given.is_some_and(|given| given != neutral) {
             return Err(unsupported(&format!("{name}; to send the request without it, set body: {{ {name}: null }}")));
         }
     }

@@ -24,17 +24,25 @@ pub(super) fn make_enforceable(schema: &mut Value) -> Result<(), Untranslatable>
     {
         keywords.insert("anyOf".into(), variants);
     }
+    // OpenAI's way to make an enum optional is a list of types beside it. The values alone say as much.
+    if keywords.iter().any(|(keyword, value)| lists_literals(keyword, value)) {
+        keywords.shift_remove("type");
+    }
+    // Anthropic reads a `$ref` alone, and `items` only where the type is "array" and nothing else.
+    let is_reference = keywords.contains_key("$ref");
+    let has_several_types = keywords.get("type").is_some_and(Value::is_array);
     let mut advice = Map::new();
     for (keyword, mut value) in std::mem::take(keywords) {
         match (keyword.as_str(), &mut value) {
             ("$schema", _) => continue,
-            ("properties" | "$defs" | "definitions", Value::Object(named)) => {
-                named.values_mut().try_for_each(make_enforceable)?
-            }
+            ("$defs" | "definitions", Value::Object(named)) => named.values_mut().try_for_each(make_enforceable)?,
+            ("description" | "$ref", _) => {}
+            _ if is_reference => continue,
+            ("properties", Value::Object(named)) => named.values_mut().try_for_each(make_enforceable)?,
             ("anyOf" | "allOf", Value::Array(variants)) => variants.iter_mut().try_for_each(make_enforceable)?,
-            ("items", item @ Value::Object(_)) => make_enforceable(item)?,
-            ("type" | "title" | "description" | "required" | "additionalProperties" | "enum" | "const" | "$ref", _) => {
-            }
+            ("items", item @ Value::Object(_)) if !has_several_types => make_enforceable(item)?,
+            ("type" | "title" | "required" | "additionalProperties", _) => {}
+            (keyword, value) if lists_literals(keyword, value) => {}
             ("format", Value::String(format)) if FORMATS.contains(&format.as_str()) => {}
             ("minItems", least) if *least == 0 || *least == 1 => {}
             _ => {
@@ -48,6 +56,15 @@ pub(super) fn make_enforceable(schema: &mut Value) -> Result<(), Untranslatable>
         describe(schema, &format!("Must also satisfy: {}", Value::from(advice)));
     }
     Ok(())
+}
+
+fn lists_literals(keyword: &str, value: &Value) -> bool {
+    let is_literal = |value: &Value| !value.is_object() && !value.is_array();
+    match keyword {
+        "const" => is_literal(value),
+        "enum" => value.as_array().is_some_and(|all| !all.is_empty() && all.iter().all(is_literal)),
+        _ => false,
+    }
 }
 
 /// Anthropic writes only the properties that are listed. Closing a map or a free-form object would make it always `{}`.

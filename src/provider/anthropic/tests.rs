@@ -135,11 +135,35 @@ fn a_schema_is_closed_and_what_cannot_be_enforced_is_described() {
 }
 
 #[test]
+fn literals_references_and_optional_lists_take_the_forms_that_anthropic_reads() {
+    let described = |keywords: Value| format!("Must also satisfy: {keywords}");
+    for (given, expected) in [
+        (json!({ "type": ["string", "null"], "enum": ["a", null] }), json!({ "enum": ["a", null] })),
+        (json!({ "type": "integer", "const": 3 }), json!({ "const": 3 })),
+        (
+            json!({ "type": "array", "enum": [[1]] }),
+            json!({ "type": "array", "description": described(json!({ "enum": [[1]] })) }),
+        ),
+        (
+            json!({ "$ref": "#/$defs/a", "title": "A", "description": "B" }),
+            json!({ "$ref": "#/$defs/a", "description": "B" }),
+        ),
+        (
+            json!({ "type": ["array", "null"], "items": { "type": "string" } }),
+            json!({ "type": ["array", "null"], "description": described(json!({ "items": { "type": "string" } })) }),
+        ),
+    ] {
+        assert_eq!(sent(with_schema(given))["output_config"]["format"]["schema"], expected);
+    }
+}
+
+#[test]
 fn what_would_change_the_answer_is_refused_by_name() {
     let answered = json!({ "role": "assistant", "content": "Hello" });
     for (fields, reason) in [
         (json!({ "n": 2 }), "of n;"),
         (json!({ "logprobs": true }), "logprobs"),
+        (json!({ "moderation": { "model": "m" } }), "moderation"),
         (json!({ "frequency_penalty": 0.5 }), "body: { frequency_penalty: null }"),
         (json!({ "functions": [{ "name": "f" }] }), "functions"),
         (json!({ "stop": ["\n"] }), "white space"),

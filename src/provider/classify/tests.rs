@@ -19,6 +19,11 @@ fn anthropic(kind: &str, message: &str) -> String {
     json!({ "type": "error", "error": { "type": kind, "message": message } }).to_string()
 }
 
+fn detailed(code: &str) -> String {
+    json!({ "error": { "type": "invalid_request_error", "message": "No.", "details": { "error_code": code } } })
+        .to_string()
+}
+
 fn gemini_quota(id: &str) -> String {
     let details =
         json!([{ "violations": [{ "quotaId": "TokensPerMinute" }, { "quotaId": id }] }, { "retryDelay": "9s" }]);
@@ -54,6 +59,8 @@ fn no_credit_is_not_a_rate_limit() {
             (429, gemini_quota("DailyTokens")),
             (429, saying("Your prepayment credits are depleted.")),
             (400, coded("blocked_api_access")),
+            (400, coded("billing_hard_limit_reached")),
+            (400, with_metadata(json!({ "error_type": "token_limit_exceeded" }))),
             (403, with_metadata(json!({ "limit_source": "key_budget" }))),
             (429, saying("Rate limit exceeded: free-models-per-day")),
         ],
@@ -91,6 +98,10 @@ fn too_long_is_known_by_code_or_wording() {
             (400, with_metadata(json!({ "error_type": "context_length_exceeded" }))),
             (400, saying("Please reduce the length of the messages.")),
             (400, r#"{"object":"error","message":"Over the maximum context length","code":400}"#.into()),
+            (400, saying("Your input exceeds the context window.")),
+            (400, r#"{"error":"the input length exceeds the context length"}"#.into()),
+            (400, saying("the prompt is longer than the context length of this model")),
+            (200, json!({ "error": { "type": "api_error", "error_type": "context_length_exceeded" } }).to_string()),
             (500, saying("Context size has been exceeded.")),
             (200, r#"{"error":{"code":500,"message":"Context size has been exceeded.","type":"server_error"}}"#.into()),
             (400, with_metadata(json!({ "raw": anthropic("invalid_request_error", "prompt is too long") }))),
@@ -113,6 +124,11 @@ fn too_long_gives_the_sizes_it_states() {
         ),
         ("The maximum context length is 8192 tokens and your request has 9000 input tokens.", Some(9000)),
         ("The maximum context length is 8192 tokens. You requested 9500 tokens.", None),
+        ("The maximum context length is 8192 tokens, and your prompt contains 9000 input tokens.", Some(9000)),
+        ("The maximum context length is 8192 tokens, and your prompt contains at least 8193 input tokens.", None),
+        ("Your prompt (length 9000) is over the maximum model length of 8192.", Some(9000)),
+        ("The maximum prompt length is 8192, and the request contains 9000 tokens.", Some(9000)),
+        ("Over the configured limit of 8192: it resulted in 9000. Reduce the length of the messages.", Some(9000)),
         ("prompt is too long: 9000 tokens > 8192 maximum", Some(9000)),
         ("input length and `max_tokens` exceed context limit: 8000 + 500 > 8192, shorten one", Some(8000)),
         ("The input token count (9000) exceeds the maximum number of tokens allowed (8192).", Some(9000)),
@@ -135,8 +151,32 @@ fn content_filters_are_not_auth_failures() {
             (400, with_metadata(json!({ "error_type": "refusal" }))),
             (403, with_metadata(json!({ "reasons": ["violence"], "flagged_input": "..." }))),
             (400, json!({ "error": { "code": "invalid_prompt", "message": "We flagged this prompt." } }).to_string()),
+            (400, saying("Your prompt was flagged.")),
             (400, saying("Content Exists Risk")),
             (400, anthropic("invalid_request_error", "Output blocked by content filtering policy")),
+        ],
+    );
+}
+
+#[test]
+fn a_guardrail_is_a_filter_and_its_quotes_of_the_prompt_are_not_kept() {
+    let body =
+        json!({ "error": { "message": "Request blocked: a rule matched", "metadata": { "patterns": ["sécret"] } } });
+    let refusal = classify(403, &body.to_string());
+    assert_eq!((refusal.class, &refusal.error.unwrap()["metadata"]), (Filtered, &json!({})));
+}
+
+#[test]
+fn a_400_about_the_account_is_not_the_callers_fault() {
+    assert_all(
+        Auth,
+        &[
+            (400, saying("API key expired.")),
+            (400, saying("User location is not supported.")),
+            (400, anthropic("invalid_request_error", "Your organization has been disabled.")),
+            (400, detailed("organization_on_hold")),
+            (400, detailed("cmek_key_disabled")),
+            (400, detailed("inference_geo_required")),
         ],
     );
 }
@@ -160,7 +200,13 @@ fn a_wrong_model_or_url_may_succeed_elsewhere() {
         &[
             (404, String::new()),
             (403, coded("model_not_found")),
+            (400, coded("model_decommissioned")),
+            (400, coded("unknown_model")),
+            (400, r#"{"object":"error","message":"No.","type":"invalid_model","code":"1500"}"#.into()),
+            (400, json!({ "error": { "code": 400, "availability": { "code": "wrong_endpoint" } } }).to_string()),
             (400, saying("Model Not Exist")),
+            (400, saying("The supported API model names are a and b.")),
+            (400, saying("shop/c is not a valid model ID")),
             (308, String::new()),
         ],
     );
@@ -173,6 +219,7 @@ fn overload_is_known_under_any_status() {
         Overloaded,
         &[
             (408, String::new()),
+            (400, detailed("request_body_timeout")),
             (498, saying("Flex tier is full")),
             (500, saying("Oops")),
             (503, coded("server_is_overloaded")),
@@ -189,7 +236,14 @@ fn other_4xx_are_the_callers_fault_whatever_the_echoed_prompt_says() {
     let echo = r#"{"detail":[{"loc":["body",0],"msg":"Wrong","input":"what is the maximum context length? \ud83d"}]}"#;
     assert_all(
         BadRequest,
-        &[(400, saying("No.")), (400, coded("invalid_prompt")), (413, String::new()), (422, echo.into())],
+        &[
+            (400, saying("No.")),
+            (400, coded("invalid_prompt")),
+            (400, detailed("image_dimensions_too_large")),
+            (404, with_metadata(json!({ "error_type": "image_not_found" }))),
+            (413, String::new()),
+            (422, echo.into()),
+        ],
     );
     assert_eq!(classify(422, echo).error, Some(json!({ "detail": [{ "loc": ["body", 0], "msg": "Wrong" }] })));
 }

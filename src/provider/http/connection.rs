@@ -29,7 +29,8 @@ impl Connection {
     }
 
     pub async fn send(&mut self, request: Request<Full<Bytes>>) -> hyper::Result<Response<Incoming>> {
-        let mut response = pin!(self.sender.send_request(request));
+        // Once the task's budget is spent, tokio would hold the reply back and wake `unwatched`, which is nobody.
+        let mut response = pin!(tokio::task::coop::unconstrained(self.sender.send_request(request)));
         poll_fn(|context| {
             self.drive(context);
             response.as_mut().poll(&mut unwatched())
@@ -63,4 +64,46 @@ impl Connection {
 /// For what only `drive` can make ready, and so needs no wake-up of its own.
 pub fn unwatched() -> Context<'static> {
     Context::from_waker(Waker::noop())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::time::Duration;
+
+    use hyper_util::rt::TokioIo;
+    use tokio::task::coop;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_reply_is_heard_however_little_of_the_tasks_budget_is_left() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        std::thread::spawn(move || {
+            for mut socket in listener.incoming().flatten() {
+                while socket.read(&mut [0; 1024]).is_ok_and(|read| read > 0) {
+                    let _ = socket.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok");
+                }
+            }
+        });
+        for spent in 120..128 {
+            let socket = TokioIo::new(tokio::net::TcpStream::connect(address).await.unwrap());
+            let call = tokio::spawn(async move {
+                let mut connection = Connection::over(Box::new(socket)).await.unwrap();
+                let mut reply = pin!(connection.send(Request::new(Full::default())));
+                let mut polls = 0;
+                let starved = poll_fn(|context| {
+                    polls += 1;
+                    // On the poll that the reply causes: the first one writes the request.
+                    for _ in 0..if polls == 2 { spent } else { 0 } {
+                        let _ = coop::poll_proceed(context).map(|unit| unit.made_progress());
+                    }
+                    reply.as_mut().poll(context)
+                });
+                starved.await.unwrap().status()
+            });
+            assert_eq!(tokio::time::timeout(Duration::from_secs(20), call).await.unwrap().unwrap(), 200);
+        }
+    }
 }

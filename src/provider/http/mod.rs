@@ -15,7 +15,7 @@ use std::sync::{Arc, LazyLock, Weak};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::header::{HOST, PROXY_AUTHORIZATION};
+use http::header::{CONTENT_LENGTH, HOST, PROXY_AUTHORIZATION};
 use http::{HeaderMap, HeaderValue, Method, Request};
 use http_body_util::Full;
 use parking_lot::Mutex;
@@ -116,6 +116,8 @@ impl Transport {
             let sent = Instant::now();
             match idle.send(request()?).await {
                 Ok(response) => return Ok(self.response(response, idle)),
+                // hyper found the socket closed, or a parting 408 on it, and never wrote the request.
+                Err(error) if error.is_canceled() => {}
                 Err(_) if sent.elapsed() < STALE_SOCKET_WINDOW && idle.has_heard_nothing() => {}
                 Err(error) => return Err(WireError::of(&error)),
             }
@@ -133,9 +135,13 @@ impl Transport {
         &self,
         method: Method,
         url: &Url,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         body: Bytes,
     ) -> Result<Request<Full<Bytes>>, WireError> {
+        // hyper states no length for an empty body, and some gateways answer such a POST with 411.
+        if body.is_empty() && method == Method::POST {
+            headers.insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
+        }
         let mut request = Request::new(Full::new(body));
         let forwarder = self.connector.forwarding_proxy();
         let target = if forwarder.is_some() { url.as_str() } else { &url[Position::BeforePath..] };
