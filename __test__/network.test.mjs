@@ -111,7 +111,8 @@ test('a 408 that a server writes to an idle socket is not taken for the next rep
   const server = http.createServer((req, res) => req.resume().on('end', () => res.end(ANSWER)))
   await once(server.listen(0, '127.0.0.1'), 'listening')
   t.after(() => (server.close(), server.closeAllConnections()))
-  const client = new ProtectedClient({ baseURL: `http://127.0.0.1:${server.address().port}`, model: 'm', maxRetries: 0 })
+  const baseURL = `http://127.0.0.1:${server.address().port}`
+  const client = new ProtectedClient({ baseURL, model: 'm', maxRetries: 0 })
   const [[socket]] = await Promise.all([once(server, 'connection'), client.chatCompletion(messages)])
   await new Promise((resolve) => socket.end('HTTP/1.1 408 Request Timeout\r\nconnection: close\r\n\r\n', resolve))
   // A round trip on another socket, after which the engine has seen those bytes arrive.

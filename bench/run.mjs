@@ -1,7 +1,6 @@
 // Runs cases and judges them against their targets. README.md has the method.
 import { parseArgs } from 'node:util'
-import { cases } from './cases/index.mjs'
-import { clients } from './lib/clients.mjs'
+import { cases, groups } from './cases/index.mjs'
 import { describeMachine, startProcess } from './lib/process.mjs'
 import { choose, format, judge, median, printTable } from './lib/report.mjs'
 
@@ -17,7 +16,9 @@ const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
   options: { quick: { type: 'boolean', default: false }, clients: { type: 'string' }, rounds: { type: 'string' } },
 })
-const chosenClients = choose('client', flags.clients?.split(','), clients)
+const clients = Object.values(cases).flatMap(({ entrants }) => entrants.map((label) => [label.split(':')[0]]))
+const chosenClients = choose('client', flags.clients?.split(','), Object.fromEntries(clients))
+const chosenCases = choose('case', positionals.length ? positionals : ['usual'], { ...groups, ...cases })
 const plan = flags.quick ? { warmUpMs: 1000, roundMs: 250, rounds: 3 } : { warmUpMs: 4000, roundMs: 1000, rounds: 7 }
 plan.rounds = Number(flags.rounds) || plan.rounds
 
@@ -90,7 +91,7 @@ function report({ baseline, targets }, results) {
 
 const missed = []
 console.log(describeMachine() + (flags.quick ? '. A quick run: too short to quote.' : ''))
-for (const name of choose('case', positionals, cases)) {
+for (const name of chosenCases.flatMap((chosen) => groups[chosen] ?? chosen)) {
   const labels = cases[name].entrants.filter((label) => chosenClients.includes(label.split(':')[0]))
   if (!labels.length) continue
   console.log(`\n## ${name}: ${cases[name].about}\n`)

@@ -9,22 +9,23 @@ import { ENGLISH, makePrompt, MULTILINGUAL, requestFor, verify } from '../lib/pr
 
 const IN_FLIGHT = 64
 const MOCK = { limits: HIGH_LIMITS }
-const WORDS = Array.from({ length: 100 }, (_, index) => ` word${index}`)
+export const WORDS = Array.from({ length: 100 }, (_, index) => ` word${index}`)
 const STREAMING_MOCK = { ...MOCK, reply: { chunks: WORDS } }
 const SDKS = ['openai', 'ai', 'langchain']
 
 /**
  * @param {(index: number) => Promise<unknown>} call
+ * @param {number} [units] The figures are per unit, for a call that does several.
  * @returns {Round}
  */
-const steadily =
-  (call, inFlight = IN_FLIGHT) =>
+export const steadily =
+  (call, inFlight = IN_FLIGHT, units = 1) =>
   async (ms) => {
     const start = performance.now()
     let running = true
     setTimeout(() => (running = false), ms)
     const readCpu = startCpuClock()
-    const calls = await keepInFlight(inFlight, () => running, call)
+    const calls = units * (await keepInFlight(inFlight, () => running, call))
     return { ...readCpu(calls), callsPerS: (calls * 1000) / (performance.now() - start) }
   }
 

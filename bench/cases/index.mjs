@@ -4,6 +4,7 @@ import { latencyCases } from './latency.mjs'
 import { lengthCases } from './length.mjs'
 import { memoryCases } from './memory.mjs'
 import { observeCases } from './observe.mjs'
+import { sweepCases } from './sweep/index.mjs'
 
 /** @import { MockOptions } from '../../testing/index.js' */
 /** @import { Endpoint } from '../lib/clients.mjs' */
@@ -32,5 +33,10 @@ import { observeCases } from './observe.mjs'
  * @property {number} [max]
  */
 
+const usualCases = { ...cpuCases, ...latencyCases, ...lengthCases, ...memoryCases, ...observeCases }
+
 /** @type {Record<string, Case>} */
-export const cases = { ...cpuCases, ...latencyCases, ...lengthCases, ...memoryCases, ...observeCases }
+export const cases = { ...usualCases, ...sweepCases }
+
+/** Names that stand for several cases. @type {Record<string, string[]>} */
+export const groups = { usual: Object.keys(usualCases), sweep: Object.keys(sweepCases) }

@@ -76,6 +76,9 @@ mod tests {
 
     use super::*;
 
+    /// With more chunks than it can hand over, hyper stops reading, and so asks for no wake-up of its own.
+    const REPLY: &[u8] = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1\r\na\r\n1\r\nb\r\n1\r\nc\r\n";
+
     #[tokio::test]
     async fn a_reply_is_heard_however_little_of_the_tasks_budget_is_left() {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -83,7 +86,7 @@ mod tests {
         std::thread::spawn(move || {
             for mut socket in listener.incoming().flatten() {
                 while socket.read(&mut [0; 1024]).is_ok_and(|read| read > 0) {
-                    let _ = socket.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok");
+                    let _ = socket.write_all(REPLY);
                 }
             }
         });

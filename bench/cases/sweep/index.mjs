@@ -1,0 +1,5 @@
+// Every feature beside what a user would pick instead, on inputs that nothing was tuned to.
+import { callCases } from './calls.mjs'
+import { toolCases } from './tools.mjs'
+
+export const sweepCases = { ...callCases, ...toolCases }
