@@ -162,6 +162,7 @@ export const callCases = {
     async prepare({ client, endpoints }) {
       const { question, request } = prompt()
       const items = Array.from({ length: BATCH_ITEMS }, () => request)
+      /** @type {() => AsyncIterable<any>} */
       let run
       if (client === 'breakwater') {
         const own = await protectedClient(endpoints[0], { limits: { maxConcurrent: 64 } })
@@ -173,7 +174,7 @@ export const callCases = {
       const runAll = async () => {
         let count = 0
         for await (const { response } of run()) {
-          verify(/** @type {any} */ (response), question)
+          verify(response, question)
           count++
         }
         assert.equal(count, BATCH_ITEMS)
