@@ -24,10 +24,8 @@ class Call {
   trace
   /** Messages arrive in no context of their own, so the caller's is kept. */
   context = new AsyncResource('LlmBreakwaterCall')
-  /** @type {(outcome: Outcome) => void} */
+  /** @type {(result: any) => void} */
   #resolve = ignore
-  /** @type {(reason: unknown) => void} */
-  #reject = ignore
 
   /** @param {Session} session @param {import('../index.js').CallOptions} [options] */
   constructor(session, options) {
@@ -42,13 +40,14 @@ class Call {
     const { port } = this.session
     port.receivers.set(this.id, this)
     port.hold()
-    port.flushSoon()
     this.session.pending++
     watch(this.signal, this)
-    return new Promise((resolve, reject) => {
-      this.#resolve = resolve
-      this.#reject = reject
-    })
+    return new Promise((resolve) => (this.#resolve = resolve))
+  }
+
+  /** What `outcome` resolves to. @param {Outcome} outcome @returns {unknown} */
+  resultOf(outcome) {
+    return outcome
   }
 
   /** @param {Message} message @param {any} attachment */
@@ -61,23 +60,23 @@ class Call {
       // From here on, only a reader that waits keeps the process alive.
       this.channel = new Channel(message[2], this)
       this.session.port.release()
-      return this.#resolve(message)
+      return this.#resolve(this.resultOf(message))
     }
     this.#end()
     if (message[0] === Kind.streamEnded) return this.channel?.complete(message[2], attachment)
     if (message[0] === Kind.failed && this.channel) return this.channel.fail(message[3], message[2].latency)
     this.attachment = attachment
-    this.#resolve(message)
+    this.#resolve(this.resultOf(message))
   }
 
   /** Leaves the queue or closes the connection. @param {unknown} reason */
   abort(reason) {
     if (this.session.port.receivers.get(this.id) !== this) return
-    this.session.port.link.cancel(this.id)
+    this.session.port.cancel(this.id)
     this.trace?.abort()
     this.#end()
     if (this.channel) this.channel.close(reason)
-    else this.#reject(reason)
+    else this.#resolve(Promise.reject(reason))
   }
 
   shutDown() {

@@ -30,7 +30,6 @@ export class Port {
   constructor(wake: () => void)
   marker(): string
   setTraced(isTraced: boolean): void
-  flush(): void
   cancel(id: number): void
   reply(id: number, number: number): void
   take(): string | null
@@ -39,7 +38,7 @@ export class Port {
 
 export class Client {
   constructor(port: Port, id: number, options: string, variable: (name: string) => string | undefined, roots: () => string)
-  start(id: number, kind: number, skeleton: string, lifted?: string[], options?: string): void
+  start(numbers: Uint32Array, count: number, parts: string[]): void
   forward(id: number, method: string, url: string, headers: string, body: string | Uint8Array): void
   checkHealth(id: number): void
   batch(options: string): Batch
@@ -54,7 +53,7 @@ export class Client {
 
 export class Batch {
   window(): number
-  start(id: number, skeleton: string, lifted?: string[]): void
+  start(numbers: Uint32Array, count: number, parts: string[]): void
   halt(): void
 }
 

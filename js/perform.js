@@ -1,5 +1,5 @@
 'use strict'
-// A call from its arguments to its result. Errors are built after an await, so that their stack shows the caller.
+// A call from its arguments to its result.
 const { Call } = require('./call')
 const { apiError, errorFrom, hide } = require('./errors')
 const { emitSafely } = require('./listeners')
@@ -16,35 +16,66 @@ const { beginTrace } = require('./trace')
  * @typedef {{ native: import('./native').Batch, calls: Set<Call>, stop(error: ApiError): void }} BatchLink
  */
 
-/** As src/node/client.rs numbers them. */
+/** As src/engine/lot.rs numbers them. */
 const Form = { chat: 0, text: 1, embeddings: 2 }
+
+/** No async function waits for it: a suspended one would double the memory of a call in the queue. */
+class OwnCall extends Call {
+  /**
+   * @param {Session} session @param {number} form @param {any} request @param {CallOptions} [options]
+   * @param {BatchLink} [batch]
+   */
+  constructor(session, form, request, options, batch) {
+    super(session, options)
+    this.form = form
+    this.isStream = request?.stream === true
+    /** Only a fallback needs it again. */
+    this.request = session.fallback === undefined ? undefined : request
+    this.batch = batch
+  }
+
+  /** @override @param {import('./call').Outcome} outcome */
+  resultOf(outcome) {
+    this.batch?.calls.delete(this)
+    if (outcome[0] === Kind.go) return
+    const meta = outcome[2]
+    if (this.tag !== undefined) meta.tag = this.tag
+    if (outcome[0] === Kind.streamOpened) return new ChatStream(/** @type {import('./stream').Channel} */ (this.channel))
+    if (outcome[0] === Kind.failed) return this.context.runInAsyncScope(this.#standIn, this, outcome)
+
+    const answer = withMeta(outcome[4], meta, this.attachment)
+    const { emitter } = this.session
+    if (emitter.listenerCount('success') > 0) {
+      this.context.runInAsyncScope(emitSafely, undefined, emitter, 'success', answer, meta.latency)
+    }
+    return this.isStream ? streamOf(answer, meta) : answer
+  }
+
+  /** @param {import('./native').Failed} outcome */
+  async #standIn(outcome) {
+    // After two turns the caller's promise has adopted this one, and so the error's stack shows the caller.
+    await Promise.resolve().then()
+    const error = errorFrom(outcome[3], this.tag)
+    if (outcome[3].stopsBatch) this.batch?.stop(error)
+    const answer = await standInFor(this, this.form, this.request, error, outcome)
+    return this.isStream ? streamOf(answer, outcome[2]) : answer
+  }
+}
 
 /**
  * @param {Session} session @param {number} form @param {any} request @param {CallOptions} [options]
  * @param {BatchLink} [batch]
  * @returns {Promise<any>}
  */
-async function perform(session, form, request, options, batch) {
-  const call = new Call(session, options)
-  const isStream = request?.stream === true
-  start(call, form, request, options, batch)
-  batch?.calls.add(call)
-  const outcome = await call.outcome()
-  batch?.calls.delete(call)
-  if (outcome[0] === Kind.go) return
-  const meta = outcome[2]
-  if (call.tag !== undefined) meta.tag = call.tag
-  if (outcome[0] === Kind.streamOpened) return new ChatStream(/** @type {import('./stream').Channel} */ (call.channel))
-
-  if (outcome[0] === Kind.answer) {
-    const answer = withMeta(outcome[4], meta, call.attachment)
-    emitSafely(session.emitter, 'success', answer, meta.latency)
-    return isStream ? streamOf(answer, meta) : answer
+function perform(session, form, request, options, batch) {
+  try {
+    const call = new OwnCall(session, form, request, options, batch)
+    start(call, request, options)
+    batch?.calls.add(call)
+    return call.outcome()
+  } catch (error) {
+    return Promise.reject(error)
   }
-  const error = errorFrom(outcome[3], call.tag)
-  if (outcome[3].stopsBatch) batch?.stop(error)
-  const answer = await standInFor(call, form, request, error, outcome)
-  return isStream ? streamOf(answer, meta) : answer
 }
 
 /**
@@ -62,12 +93,9 @@ async function standInFor({ session, signal }, form, request, error, [, , meta, 
   return meta.source === 'cache' ? standIn : withMeta(completionOf(standIn, request.model), meta)
 }
 
-/**
- * @param {Call} call @param {number} form @param {unknown} request @param {CallOptions} [options]
- * @param {BatchLink} [batch]
- */
-function start(call, form, request, options, batch) {
-  const { session, id, tag } = call
+/** @param {OwnCall} call @param {unknown} request @param {CallOptions} [options] */
+function start(call, request, options) {
+  const { session, id, form, tag, batch } = call
   admit(call)
   /** @type {string[]} */
   const lifted = []
@@ -80,9 +108,7 @@ function start(call, form, request, options, batch) {
     throw refuse(session, apiError('EINVALID', message, { cause, tag }))
   }
   beginTrace(call, request)
-  if (batch) batch.native.start(id, skeleton, lifted)
-  else if (lifted.length > 0 || json) session.native.start(id, form, skeleton, lifted, json)
-  else session.native.start(id, form, skeleton)
+  session.port.outgoing.add((batch ?? session).native, id, form, json ?? '', skeleton, lifted)
 }
 
 /** @param {Call} call */

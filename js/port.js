@@ -3,6 +3,7 @@
 const { setInterval } = require('node:timers')
 const native = require('./binding')
 const { IdTable } = require('./id-table')
+const { Outgoing } = require('./outgoing')
 
 /**
  * @import { Message } from './native'
@@ -20,9 +21,26 @@ const Kind = /** @type {const} */ ({
   go: 7,
 })
 
+const HAS_META = Object.keys(Kind).map((name) => ['answer', 'failed', 'streamOpened', 'streamEnded'].includes(name))
+const SOURCES = /** @type {const} */ (['provider', 'cache', 'fallback'])
+
+/** @param {any[]} fields In the order of src/engine/message.rs. */
+function metaOf(fields) {
+  /** @type {import('../index.js').Meta} */
+  const meta = { source: SOURCES[fields[0]], attempts: fields[3], latency: fields[4] / 1000, queued: fields[5] / 1000 }
+  if (fields[1] !== null) meta.provider = fields[1]
+  if (fields[2] !== null) meta.model = fields[2]
+  if (fields[6] !== null) meta.requestId = fields[6]
+  if (fields[7] !== null) meta.cost = fields[7]
+  if (fields[8] !== null) meta.quality = fields[8]
+  if (fields[9] !== null) meta.truncated = fields[9]
+  return meta
+}
+
 class Port {
   link = new native.Port(() => this.drain())
   marker = this.link.marker()
+  outgoing = new Outgoing()
   /** @type {IdTable<Receiver>} */
   receivers = new IdTable()
   /** For the events that no pending call caused. @type {Map<number, WeakRef<Receiver>>} */
@@ -32,7 +50,6 @@ class Port {
   #anchor = setInterval(() => {}, 2 ** 30).unref()
   #holds = 0
   #isDraining = false
-  #willFlush = false
 
   /** @returns {number} */
   nextId() {
@@ -56,16 +73,11 @@ class Port {
     if (--this.#holds === 0) this.#anchor.unref()
   }
 
-  /** The calls of one turn of the event loop wake the engine once. */
-  flushSoon() {
-    if (this.#willFlush) return
-    this.#willFlush = true
-    void Promise.resolve().then(this.#flush)
-  }
-
-  #flush = () => {
-    this.#willFlush = false
-    this.link.flush()
+  /** @param {number} id */
+  cancel(id) {
+    // The engine must hear of a call before it can drop it.
+    this.outgoing.send()
+    this.link.cancel(id)
   }
 
   drain() {
@@ -84,6 +96,7 @@ class Port {
   /** @param {Message} message */
   #deliver(message) {
     const kind = message[0]
+    if (HAS_META[kind]) message[2] = metaOf(/** @type {any} */ (message[2]))
     const isAttached = kind === Kind.chunks || ((kind === Kind.answer || kind === Kind.streamEnded) && message[3])
     const attachment = isAttached ? this.link.takeAttachment() : undefined
     const client = kind === Kind.event ? this.#clients.get(message[2])?.deref() : undefined

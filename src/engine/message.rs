@@ -1,14 +1,15 @@
 //! What the engine tells JavaScript. Each message is a JSON array `[kind, call id, ...]`; `js/port.js` reads them.
 
-use serde::Serialize;
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
 
 use super::attempt_record::{AttemptEnd, AttemptStart};
 use super::failure::Failure;
 use crate::policy::health::HealthState;
 use crate::provider::sdk::Head;
 
-#[derive(Clone, Copy, Default, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Default)]
 pub enum Source {
     #[default]
     Provider,
@@ -16,25 +17,28 @@ pub enum Source {
     Fallback,
 }
 
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default)]
 pub struct Meta<'a> {
     pub source: Source,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub provider: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<&'a str>,
     pub attempts: u32,
-    pub latency: f64,
-    pub queued: f64,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latency: Duration,
+    pub queued: Duration,
     pub request_id: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub quality: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub truncated: Option<u32>,
+}
+
+/// As an array with whole microseconds: names and fractions would make it half as costly to parse as an answer.
+impl Serialize for Meta<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { source, provider, model, attempts, latency, queued, request_id, cost, quality, truncated } = *self;
+        let (latency, queued) = (latency.as_micros() as u64, queued.as_micros() as u64);
+        (source as u8, provider, model, attempts, latency, queued, request_id, cost, quality, truncated)
+            .serialize(serializer)
+    }
 }
 
 #[derive(Serialize)]

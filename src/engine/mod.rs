@@ -12,6 +12,7 @@ mod failure;
 mod fault;
 mod fleet;
 mod lane;
+pub mod lot;
 mod message;
 mod observe;
 pub mod options;

@@ -16,14 +16,12 @@ use tokio::task::AbortHandle;
 use super::call::{self, Submission};
 use super::client::Client;
 use super::failure::{Code, Failure};
+use super::lot::Lot;
 pub use super::message::Attachment;
 use super::message::Message;
 use super::{probe, runtime};
 use crate::policy::coalesce;
 
-/// A long loop of calls is started, and held to the queue's bounds, while it still runs.
-const FLUSH_AT_COMMANDS: usize = 64;
-const FLUSH_AT_BYTES: usize = 1 << 20;
 /// Far below the longest string that JavaScript can hold.
 const LOT_BYTES: usize = 1 << 20;
 
@@ -31,17 +29,13 @@ const LOT_BYTES: usize = 1 << 20;
 pub(super) static STREAMS: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
 
 pub enum Command {
-    Call(Submission),
+    Call(Box<Submission>),
+    /// Each has an id of its own.
+    Calls(Lot),
     CheckHealth(Arc<Client>),
     Cancel,
     /// A quality score, or the bytes of a stream that were read.
     Reply(f64),
-}
-
-#[derive(Default)]
-struct Inbox {
-    commands: Vec<(u32, Command)>,
-    bytes: usize,
 }
 
 #[derive(Default)]
@@ -61,7 +55,7 @@ struct Running {
 pub struct Port {
     marker: String,
     is_traced: AtomicBool,
-    inbox: Mutex<Inbox>,
+    inbox: Mutex<Vec<(u32, Command)>>,
     inbox_filled: Notify,
     outbox: Mutex<Outbox>,
     outbox_filled: Notify,
@@ -104,18 +98,8 @@ impl Port {
         self.outbox.lock().closed
     }
 
-    /// A call waits for `flush`; anything else goes at once.
     pub fn submit(&self, id: u32, command: Command) {
-        let mut inbox = self.inbox.lock();
-        inbox.bytes += if let Command::Call(call) = &command { call.bytes() } else { FLUSH_AT_BYTES };
-        inbox.commands.push((id, command));
-        if inbox.commands.len() >= FLUSH_AT_COMMANDS || inbox.bytes >= FLUSH_AT_BYTES {
-            drop(inbox);
-            self.flush();
-        }
-    }
-
-    pub fn flush(&self) {
+        self.inbox.lock().push((id, command));
         self.inbox_filled.notify_one();
     }
 
@@ -172,13 +156,11 @@ impl Port {
     async fn obey(self: Arc<Self>) {
         while !self.is_closed() {
             self.inbox_filled.notified().await;
-            let commands = std::mem::take(&mut *self.inbox.lock()).commands;
+            let commands = std::mem::take(&mut *self.inbox.lock());
             for (id, command) in commands {
                 match command {
-                    Command::Call(submission) => match catch_unwind(AssertUnwindSafe(|| call::start(id, submission))) {
-                        Ok(call) => call.into_iter().for_each(|call| self.run(id, call)),
-                        Err(_) => self.report_panic(id),
-                    },
+                    Command::Call(submission) => self.start(id, *submission),
+                    Command::Calls(lot) => lot.calls().for_each(|(id, submission)| self.start(id, submission)),
                     Command::CheckHealth(client) => self.run(id, probe::check_all(id, client)),
                     Command::Cancel => self.running.lock().remove(&id).into_iter().for_each(|call| call.task.abort()),
                     Command::Reply(number) => {
@@ -189,8 +171,15 @@ impl Port {
                 }
             }
         }
-        *self.inbox.lock() = Inbox::default();
+        self.inbox.lock().clear();
         self.running.lock().drain().for_each(|(_, call)| call.task.abort());
+    }
+
+    fn start(self: &Arc<Self>, id: u32, submission: Submission) {
+        match catch_unwind(AssertUnwindSafe(|| call::start(id, submission))) {
+            Ok(call) => call.into_iter().for_each(|call| self.run(id, call)),
+            Err(_) => self.report_panic(id),
+        }
     }
 
     /// Even a call that panics settles.

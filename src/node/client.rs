@@ -8,7 +8,8 @@ use napi_derive::napi;
 use super::monitor::Monitor;
 use super::port::Port;
 use super::{invalid, json};
-use crate::engine::call::{Kind, Submission, Utf16};
+use crate::engine::call::{Kind, Submission};
+use crate::engine::lot::{Lot, Utf16};
 use crate::engine::options::trim;
 use crate::engine::port::Command;
 use crate::engine::{batch, client};
@@ -51,21 +52,8 @@ impl Client {
     }
 
     #[napi(catch_unwind)]
-    pub fn start(
-        &self,
-        id: u32,
-        kind: u32,
-        skeleton: String,
-        lifted: Option<Vec<Utf16String>>,
-        options: Option<String>,
-    ) {
-        let kind = match kind {
-            1 => Kind::Text,
-            2 => Kind::Embeddings,
-            _ => Kind::Chat,
-        };
-        let call = Submission { kind, options, ..submission(&self.inner, skeleton, lifted) };
-        self.inner.port.submit(id, Command::Call(call));
+    pub fn start(&self, numbers: &[u32], count: u32, parts: Vec<Utf16String>) {
+        submit(&self.inner, None, &numbers[..count as usize], parts);
     }
 
     /// A request as another SDK gave it to `fetch`.
@@ -83,8 +71,8 @@ impl Client {
             Either::B(bytes) => bytes.to_vec(),
         };
         let sdk = Some(Box::new(SdkRequest { method, url, headers, body }));
-        let call = Submission { kind: Kind::Sdk, sdk, ..submission(&self.inner, String::new(), None) };
-        self.inner.port.submit(id, Command::Call(call));
+        let call = Submission { sdk, ..Submission::of(self.inner.clone(), Kind::Sdk, Instant::now()) };
+        self.inner.port.submit(id, Command::Call(Box::new(call)));
     }
 
     #[napi(catch_unwind)]
@@ -146,9 +134,8 @@ impl Batch {
     }
 
     #[napi(catch_unwind)]
-    pub fn start(&self, id: u32, skeleton: String, lifted: Option<Vec<Utf16String>>) {
-        let call = Submission { batch: Some(self.inner.clone()), ..submission(&self.inner.client, skeleton, lifted) };
-        self.inner.client.port.submit(id, Command::Call(call));
+    pub fn start(&self, numbers: &[u32], count: u32, parts: Vec<Utf16String>) {
+        submit(&self.inner.client, Some(self.inner.clone()), &numbers[..count as usize], parts);
     }
 
     #[napi(catch_unwind)]
@@ -163,8 +150,8 @@ pub fn chunks_of(completion: String) -> String {
     chunks_from_completion(&completion).join(",\n")
 }
 
-fn submission(client: &Arc<client::Client>, skeleton: String, lifted: Option<Vec<Utf16String>>) -> Submission {
-    let lifted = lifted.into_iter().flatten().map(|text| Box::new(text) as Utf16).collect();
-    let (client, started) = (client.clone(), Instant::now());
-    Submission { client, kind: Kind::BatchItem, skeleton, lifted, options: None, batch: None, sdk: None, started }
+fn submit(client: &Arc<client::Client>, batch: Option<Arc<batch::Batch>>, numbers: &[u32], parts: Vec<Utf16String>) {
+    let parts = parts.into_iter().map(|text| Box::new(text) as Utf16).collect();
+    let lot = Lot { client: client.clone(), batch, started: Instant::now(), numbers: numbers.to_vec(), parts };
+    client.port.submit(client::NO_CALL, Command::Calls(lot));
 }

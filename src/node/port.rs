@@ -35,11 +35,6 @@ impl Port {
     }
 
     #[napi(catch_unwind)]
-    pub fn flush(&self) {
-        self.inner.flush();
-    }
-
-    #[napi(catch_unwind)]
     pub fn cancel(&self, id: u32) {
         self.inner.submit(id, Command::Cancel);
     }

@@ -54,7 +54,7 @@ impl Call {
                 self.queued += now.elapsed();
             }
             drop(places);
-            if let Some(flight) = granted.and_then(|(stop, permit)| self.use_grant(&mut waits, stop, permit)) {
+            if let Some(flight) = granted.and_then(|(stop, permit)| self.use_grant(&mut waits, stop, *permit)) {
                 return Ok(flight);
             }
         }

@@ -38,15 +38,12 @@ pub enum Kind {
     Sdk,
 }
 
-/// A long string as JavaScript holds it. Copying that out takes its thread a tenth of the time that UTF-8 would.
-pub type Utf16 = Box<dyn std::ops::Deref<Target = [u16]> + Send>;
-
 /// A call as it leaves JavaScript. All reading and checking happens on the engine's thread.
 pub struct Submission {
     pub client: Arc<Client>,
     pub kind: Kind,
     pub skeleton: String,
-    pub lifted: Vec<Utf16>,
+    pub lifted: Vec<String>,
     pub options: Option<String>,
     pub batch: Option<Arc<Batch>>,
     /// In place of `skeleton`.
@@ -55,10 +52,17 @@ pub struct Submission {
 }
 
 impl Submission {
-    pub fn bytes(&self) -> usize {
-        self.skeleton.len()
-            + self.lifted.iter().map(|text| text.len()).sum::<usize>()
-            + self.sdk.as_ref().map_or(0, |sdk| sdk.body.len())
+    pub fn of(client: Arc<Client>, kind: Kind, started: Instant) -> Self {
+        Self {
+            client,
+            kind,
+            skeleton: String::new(),
+            lifted: Vec::new(),
+            options: None,
+            batch: None,
+            sdk: None,
+            started,
+        }
     }
 }
 
@@ -114,7 +118,7 @@ pub fn start(id: u32, submission: Submission) -> Option<impl Future<Output = ()>
 impl Call {
     fn new(id: u32, submission: Submission) -> Outcome<Box<Self>> {
         let Submission { client, kind, skeleton, lifted, options, batch, sdk, started } = submission;
-        let read = sdk.map_or_else(|| read_own(kind, &skeleton, client.port.marker(), lifted), |sdk| sdk.read());
+        let read = sdk.map_or_else(|| read_own(kind, &skeleton, client.port.marker(), &lifted), |sdk| sdk.read());
         let Forwarded { operation, target, request, headers } = read.map_err(Failure::invalid)?;
         let options = match (&batch, options) {
             (Some(batch), _) => batch.options.clone(),
@@ -192,20 +196,8 @@ impl Call {
     }
 }
 
-/// Half an emoji becomes U+FFFD.
-fn to_utf8(text: &[u16]) -> String {
-    // Most text is ASCII, so room for the worst case is made only for what is left after a first pass.
-    let mut utf8 = "\0".repeat(text.len());
-    let (read, written) = encoding_rs::mem::convert_utf16_to_str_partial(text, &mut utf8);
-    utf8.truncate(written);
-    let mut rest = "\0".repeat((text.len() - read) * 3);
-    let written = encoding_rs::mem::convert_utf16_to_str(&text[read..], &mut rest);
-    utf8 + &rest[..written]
-}
-
-fn read_own(kind: Kind, skeleton: &str, marker: &str, lifted: Vec<Utf16>) -> Result<Forwarded, String> {
-    let lifted: Vec<String> = lifted.into_iter().map(|text| to_utf8(&text)).collect();
-    let request = Request::assemble(skeleton, marker, &lifted)?;
+fn read_own(kind: Kind, skeleton: &str, marker: &str, lifted: &[String]) -> Result<Forwarded, String> {
+    let request = Request::assemble(skeleton, marker, lifted)?;
     let is_embeddings = kind == Kind::Embeddings
         || (kind == Kind::BatchItem && request.field("input").is_some() && request.field("messages").is_none());
     let operation = if is_embeddings { Operation::Embeddings } else { Operation::Chat };

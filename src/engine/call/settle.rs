@@ -14,7 +14,6 @@ use crate::engine::client::Client;
 use crate::engine::failure::{Code, Failure, Outcome};
 use crate::engine::message::{Attachment, Message, Meta, Source};
 use crate::engine::options::Quality;
-use crate::monitor::millis;
 use crate::provider::adapt::Operation;
 use crate::provider::answer::{TokenUsage, is_usable};
 use crate::provider::endpoint::{Digest, digest};
@@ -138,7 +137,7 @@ impl Call {
     }
 
     pub(super) fn bare_meta(&self, source: Source) -> Meta<'static> {
-        let (latency, queued) = (millis(self.started.elapsed()), millis(self.queued));
+        let (latency, queued) = (self.started.elapsed(), self.queued);
         Meta { source, attempts: self.attempts, latency, queued, cost: self.cost, ..Meta::default() }
     }
 

@@ -6,10 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use rand_chacha::ChaCha8Rng;
-use tokio::sync::oneshot;
 
 use super::sharing::Sharing;
-use super::{Ceilings, Claim, Held, Permit};
+use super::{Caller, Ceilings, Claim, Held};
 use crate::policy::fleet::{Lease, Leased, Post};
 use crate::policy::limiter::{Cost, Hold, Limiter, Limits, Reason, Ticket};
 use crate::policy::retry_budget::RetryBudget;
@@ -75,7 +74,7 @@ pub struct Grant {
     pub leased: Option<Box<Leased>>,
 }
 
-type Called = Vec<(oneshot::Sender<Option<(usize, Permit)>>, Option<(usize, Grant)>)>;
+type Called = Vec<(Caller, Option<(usize, Grant)>)>;
 
 pub struct Line {
     pub limiter: Limiter,

@@ -28,7 +28,9 @@ pub struct Lane {
 }
 
 /// Shared by a call's places in several lanes: the first lane to take the sender wins. None means "look again".
-pub type Claim = Arc<Mutex<Option<oneshot::Sender<Option<(usize, Permit)>>>>>;
+pub type Claim = Arc<Mutex<Option<Caller>>>;
+/// Boxed, as the channel has room for it for as long as the call waits.
+type Caller = oneshot::Sender<Option<(usize, Box<Permit>)>>;
 
 /// A place in line, given up when dropped.
 pub struct Waiting {
@@ -123,7 +125,7 @@ impl Lane {
             };
             // Outside the lock, which a permit that nobody receives needs for its release.
             for (sender, grant) in called {
-                let _ = sender.send(grant.map(|(stop, grant)| (stop, Permit::new(self.clone(), grant))));
+                let _ = sender.send(grant.map(|(stop, grant)| (stop, Box::new(Permit::new(self.clone(), grant)))));
             }
             if !is_served {
                 return;

@@ -66,7 +66,7 @@ impl Lane {
         }
         let (sender, called) = oneshot::channel();
         let _place = self.join(Ask { could_spill: true, ..ask }, 0, Arc::new(Mutex::new(Some(sender))));
-        tokio::time::timeout(2 * PATIENCE, called).await.ok()?.ok()?.map(|(_, permit)| permit)
+        tokio::time::timeout(2 * PATIENCE, called).await.ok()?.ok()?.map(|(_, permit)| *permit)
     }
 
     async fn report(self: &Arc<Self>, key: &str, link: Option<&Link>) -> Option<()> {
