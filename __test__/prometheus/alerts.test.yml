@@ -2,6 +2,7 @@ rule_files: [../../prometheus/alerts.yml]
 
 tests:
   - name: a healthy client, with many aborts and a few 429s, raises nothing
+    interval: 1m
     input_series:
       - { series: 'llm_breakwater_calls_total{provider="a",outcome="success"}', values: 0+96x20 }
       - { series: 'llm_breakwater_calls_total{provider="a",outcome="failure"}', values: 0+4x20 }
@@ -17,6 +18,7 @@ tests:
       - { expr: 'ALERTS{alertstate="firing"}', eval_time: 15m, exp_samples: [] }
 
   - name: fallback answers count as failures, across providers and instances but for each client alone
+    interval: 1m
     input_series:
       - { series: 'llm_breakwater_calls_total{shop="x",instance="1",provider="b",outcome="success"}', values: 0+90x20 }
       - { series: 'llm_breakwater_calls_total{shop="x",instance="2",provider="a",outcome="fallback"}', values: 0+10x20 }
@@ -29,6 +31,7 @@ tests:
             exp_annotations: { summary: 10% of calls get no answer from a provider }
 
   - name: an outage alerts after two minutes, and clears
+    interval: 1m
     input_series:
       - { series: 'llm_breakwater_circuit_state{provider="a",state="closed"}', values: 1 0x5 1x5 }
       - { series: 'llm_breakwater_circuit_state{provider="a",state="open"}', values: 0 1 0 1 0 1 0x5 }
@@ -42,6 +45,7 @@ tests:
       - { alertname: LlmProviderDown, eval_time: 8m }
 
   - name: a refused key, steady 429s and a long queue each name their provider
+    interval: 1m
     input_series:
       - { series: 'llm_breakwater_attempts_total{provider="a",result="denied"}', values: 0x13 1x6 }
       - { series: 'llm_breakwater_attempts_total{provider="b",result="success"}', values: 0+75x20 }

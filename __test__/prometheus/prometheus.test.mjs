@@ -42,10 +42,8 @@ async function startPrometheus(t, target) {
     scrape_configs: [{ job_name: 'shop', static_configs: [{ targets: [target] }] }],
   }
   writeFileSync(join(folder, 'prometheus.yml'), JSON.stringify(config))
-  const child = spawn('prometheus', ['--config.file=prometheus.yml', '--storage.tsdb.path=data', `--web.listen-address=${host}`], {
-    cwd: folder,
-    stdio: 'ignore',
-  })
+  const args = ['--config.file=prometheus.yml', '--storage.tsdb.path=data', `--web.listen-address=${host}`]
+  const child = spawn('prometheus', args, { cwd: folder, stdio: 'ignore' })
   await once(child, 'spawn')
   const closed = once(child, 'close')
   t.after(async () => {
