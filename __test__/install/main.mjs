@@ -19,8 +19,13 @@ const RUNTIMES = {
   'Node 20': { conda: 'nodejs=20', program: 'node' },
   'Node 22': { conda: 'nodejs=22', program: 'node' },
   'Node 24': { conda: 'nodejs=24', program: 'node' },
-  Bun: { conda: 'bun', program: 'bun' },
-  Deno: { conda: 'deno', program: 'deno', args: 'run --no-prompt --allow-ffi --allow-read --allow-env --allow-net' },
+  Bun: { conda: 'bun', program: 'bun', install: 'add llm-breakwater' },
+  Deno: {
+    conda: 'deno',
+    program: 'deno',
+    install: 'add npm:llm-breakwater',
+    args: 'run --no-prompt --allow-ffi --allow-read --allow-env --allow-net',
+  },
 }
 
 const { quick, release } = parseArgs({ options: { quick: { type: 'boolean' }, release: { type: 'boolean' } } }).values
@@ -112,9 +117,9 @@ describe('installed by npm, with no Rust and no scripts', { concurrency: 2 }, ()
 })
 
 describe('installed from files', { concurrency: 2 }, () => {
-  test('the two tarballs of a release answer', async () => {
+  test('the two tarballs of a release answer, after `npm ci` too', async () => {
     const both = `${tarball('llm-breakwater')} ${tarball(platformPackage)}`
-    await answers(await installed(`npm install --ignore-scripts ${both}`), 'node server.mjs')
+    await answers(await installed(`npm install --ignore-scripts ${both} && npm ci`), 'node server.mjs')
   })
 
   test('the tarball from `npm pack` holds its binary, and answers', { skip: release }, async () => {
@@ -162,10 +167,18 @@ if (!quick) {
       await answersBothWays(await installed(`${tool('pnpm')} add --ignore-scripts ${folders} llm-breakwater`))
     })
 
-    for (const { name, program, args = '', folder } of runtimes) {
-      test(`it answers on ${name}`, { skip: !folder && 'needs micromamba' }, () => {
-        const env = { DENO_DIR: join(workshop, 'deno'), DENO_NO_UPDATE_CHECK: '1', DO_NOT_TRACK: '1' }
-        return answersBothWays(app, `"${join(folder, program)}" ${args}`, env)
+    for (const { name, program, install, args = '', folder } of runtimes) {
+      test(`it answers on ${name}`, { skip: !folder && 'needs micromamba' }, async () => {
+        const runtime = `"${join(folder, program)}"`
+        const env = {
+          ...registry,
+          NPM_CONFIG_REGISTRY: registry.npm_config_registry,
+          BUN_INSTALL_CACHE_DIR: join(workshop, 'bun'),
+          DENO_DIR: join(workshop, 'deno'),
+          DENO_NO_UPDATE_CHECK: '1',
+          DO_NOT_TRACK: '1',
+        }
+        await answersBothWays(install ? await installed(`${runtime} ${install}`, env) : app, `${runtime} ${args}`, env)
       })
     }
 

@@ -22,12 +22,13 @@ function stage(folder, manifest, files) {
 }
 
 /**
- * The checkout lists no platform package: `npm ci` would demand them before they are published.
- * @param {string} folder
+ * `npm ci` and Deno fail on an optional dependency that does not exist. So the checkout lists no platform package, and
+ * a release only those that it has.
+ * @param {string} folder @param {string[]} platforms
  */
-function stageMain(folder) {
+function stageMain(folder, platforms) {
   const files = source.files.filter((/** @type {string} */ file) => file !== '*.node')
-  const optionalDependencies = Object.fromEntries(PLATFORMS.map((platform) => [packageName(platform), source.version]))
+  const optionalDependencies = Object.fromEntries(platforms.map((platform) => [packageName(platform), source.version]))
   const manifest = { ...source, files, optionalDependencies, scripts: undefined, devDependencies: undefined }
   stage(folder, manifest, ['README.md', ...files])
 }
@@ -54,7 +55,7 @@ export function packTarballs(binaries, destination) {
   if (platforms.length === 0) throw new Error(`${binaries} holds no binary`)
   const staging = mkdtempSync(join(tmpdir(), 'llm-breakwater-pack-'))
   try {
-    stageMain(join(staging, 'main'))
+    stageMain(join(staging, 'main'), platforms)
     for (const platform of platforms) stagePlatform(join(staging, platform), platform, binaries)
     mkdirSync(destination, { recursive: true })
     const folders = ['main', ...platforms].map((folder) => `./${folder}`).join(' ')
