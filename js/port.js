@@ -1,6 +1,6 @@
 'use strict'
 // This thread's link to the engine: hands each message to whoever waits for it.
-const { setInterval } = require('node:timers')
+const { setImmediate, setInterval } = require('node:timers')
 const native = require('./binding')
 const { IdTable } = require('./id-table')
 const { Outgoing } = require('./outgoing')
@@ -38,7 +38,7 @@ function metaOf(fields) {
 }
 
 class Port {
-  link = new native.Port(() => this.drain())
+  link = new native.Port(() => this.#drainSoon())
   marker = this.link.marker()
   outgoing = new Outgoing()
   /** @type {IdTable<Receiver>} */
@@ -48,6 +48,7 @@ class Port {
   #collected = new FinalizationRegistry((/** @type {number} */ id) => this.#clients.delete(id))
   /** Nothing native holds the event loop, so this does while anyone waits. */
   #anchor = setInterval(() => {}, 2 ** 30).unref()
+  #willDrain = false
   #holds = 0
   #isDraining = false
 
@@ -91,6 +92,16 @@ class Port {
     } finally {
       this.#isDraining = false
     }
+  }
+
+  /** Node delivers up to 1,000 wake-ups in a row. Draining in each would let busy callers starve timers and sockets. */
+  #drainSoon() {
+    if (this.#willDrain) return
+    this.#willDrain = true
+    setImmediate(() => {
+      this.#willDrain = false
+      this.drain()
+    })
   }
 
   /** @param {Message} message */
