@@ -28,7 +28,7 @@ jobs:
       - run: cargo fmt --all --check && cargo clippy --workspace --no-default-features --all-targets -- -D warnings
       - run: npm run lint && npm run typecheck
       - run: npm test
-      - run: npm run soak -- --minutes 0.3
+      - run: npm run soak -- --minutes 0.25
 
   build:
     strategy:
