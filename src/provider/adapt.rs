@@ -45,7 +45,7 @@ impl Dialect {
         let mut draft = Draft::of(request);
         let takes_model = operation != Operation::Other || request.model().is_some();
         if let Some(model) = model.filter(|&model| takes_model && request.model() != Some(model)) {
-            draft.set("model", Value::from(model).to_string());
+            draft.set("model", ["\"", &escaped(model), "\""].concat());
         }
         self.add_defaults(&mut draft, operation);
         match (self.api, operation) {

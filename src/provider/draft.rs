@@ -55,12 +55,12 @@ impl<'a> Draft<'a> {
     pub fn to_json(&self) -> String {
         let kept = self.request.fields().filter(|(name, _)| self.edit(name).is_none());
         let set = self.edits.iter().filter_map(|(name, raw)| Some((name.as_ref(), raw.as_deref()?)));
-        let fields: Vec<_> = kept.chain(set).collect();
+        let fields = kept.chain(set);
         let punctuation = "\"\":,".len();
-        let size: usize = fields.iter().map(|(name, raw)| name.len() + raw.len() + punctuation).sum();
+        let size: usize = fields.clone().map(|(name, raw)| name.len() + raw.len() + punctuation).sum();
         let mut json = String::with_capacity(size + 1);
         json.push('{');
-        for (index, (name, raw)) in fields.into_iter().enumerate() {
+        for (index, (name, raw)) in fields.enumerate() {
             json.extend([if index == 0 { "\"" } else { ",\"" }, name, "\":", raw]);
         }
         json.push('}');

@@ -12,7 +12,7 @@ use url::Url;
 use super::adapt::Dialect;
 use super::anthropic;
 use super::catalog::Api;
-use super::http::{Response, Transport, WireError};
+use super::http::{Destination, Response, Transport, WireError};
 use super::surroundings::Surroundings;
 
 /// People paste the URL of the request that they used to make.
@@ -30,7 +30,7 @@ pub struct Endpoint {
     transport: Arc<Transport>,
     headers: HeaderMap,
     base: Url,
-    chat: Url,
+    chat: Destination,
 }
 
 impl Endpoint {
@@ -57,7 +57,9 @@ impl Endpoint {
         }
         headers.extend(given_headers);
         let transport = Transport::shared(&base, surroundings)?;
-        Ok(Self { dialect, transport, headers, chat: join(&base, chat_path), base })
+        let chat = transport.destination(&join(&base, chat_path), headers.clone());
+        let chat = chat.map_err(|error| format!("baseURL cannot be requested: {error}"))?;
+        Ok(Self { dialect, transport, headers, chat, base })
     }
 
     pub fn host(&self) -> &str {
@@ -76,13 +78,9 @@ impl Endpoint {
         call_headers: &HeaderMap,
         body: Bytes,
     ) -> Result<Response, WireError> {
-        let url = path.map(|path| join(&self.base, path));
-        let headers = || {
-            let mut headers = self.headers.clone();
-            headers.extend(call_headers.clone());
-            headers
-        };
-        self.transport.send(method, url.as_ref().unwrap_or(&self.chat), headers, body).await
+        let other = path.map(|path| self.transport.destination(&join(&self.base, path), self.headers.clone()));
+        let other = other.transpose().map_err(|error| WireError::of(&error))?.map(Box::new);
+        self.transport.send(method, other.as_deref().unwrap_or(&self.chat), call_headers, body).await
     }
 
     /// Names the limit that calls draw on: the base URL, all credentials and the model.

@@ -62,7 +62,7 @@ impl Request {
     }
 
     /// Each field's name, still escaped, and its raw JSON.
-    pub(super) fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub(super) fn fields(&self) -> impl Iterator<Item = (&str, &str)> + Clone {
         self.0.fields.iter().map(|field| (self.0.text(&field.name), self.0.text(&field.value)))
     }
 

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, HOST, PROXY_AUTHORIZATION};
+use http::uri::InvalidUri;
 use http::{HeaderMap, HeaderValue, Method, Request};
 use http_body_util::Full;
 use parking_lot::Mutex;
@@ -46,7 +47,7 @@ pub enum WireError {
 }
 
 impl WireError {
-    fn of(error: &(dyn Error + 'static)) -> Self {
+    pub fn of(error: &(dyn Error + 'static)) -> Self {
         let cause = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
         match cause.downcast_ref().and_then(std::io::Error::raw_os_error) {
             Some(code) if OUT_OF_DESCRIPTORS.contains(&code) => Self::NoSocket,
@@ -74,6 +75,28 @@ pub struct Transport {
     connector: Connector,
     host: HeaderValue,
     pool: Pool,
+}
+
+/// What all requests to one URL share, made once.
+pub struct Destination {
+    uri: http::Uri,
+    headers: HeaderMap,
+}
+
+impl Destination {
+    fn request(&self, method: Method, more_headers: &HeaderMap, body: Bytes) -> Request<Full<Bytes>> {
+        let mut headers = self.headers.clone();
+        if !more_headers.is_empty() {
+            headers.extend(more_headers.clone());
+        }
+        // hyper states no length for an empty body, and some gateways answer such a POST with 411.
+        if body.is_empty() && method == Method::POST {
+            headers.insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
+        }
+        let mut request = Request::new(Full::new(body));
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, self.uri.clone(), headers);
+        request
+    }
 }
 
 pub struct Response {
@@ -104,17 +127,28 @@ impl Transport {
         Ok(transport)
     }
 
+    pub fn destination(&self, url: &Url, mut headers: HeaderMap) -> Result<Destination, InvalidUri> {
+        let forwarder = self.connector.forwarding_proxy();
+        let uri = if forwarder.is_some() { url.as_str() } else { &url[Position::BeforePath..] }.parse()?;
+        headers.entry(HOST).or_insert_with(|| self.host.clone());
+        if let Some(credentials) = forwarder.and_then(|proxy| proxy.basic_auth()) {
+            headers.insert(PROXY_AUTHORIZATION, credentials.clone());
+        }
+        Ok(Destination { uri, headers })
+    }
+
+    /// `more_headers` replace the destination's.
     pub async fn send(
         self: &Arc<Self>,
         method: Method,
-        url: &Url,
-        headers: impl Fn() -> HeaderMap,
+        destination: &Destination,
+        more_headers: &HeaderMap,
         body: Bytes,
     ) -> Result<Response, WireError> {
-        let request = || self.request(method.clone(), url, headers(), body.clone());
+        let request = || destination.request(method.clone(), more_headers, body.clone());
         if let Some(mut idle) = self.pool.take() {
             let sent = Instant::now();
-            match idle.send(request()?).await {
+            match idle.send(request()).await {
                 Ok(response) => return Ok(self.response(response, idle)),
                 // hyper found the socket closed, or a parting 408 on it, and never wrote the request.
                 Err(error) if error.is_canceled() => {}
@@ -127,32 +161,8 @@ impl Transport {
                 TRANSPORTS.lock().values().filter_map(Weak::upgrade).for_each(|other| other.pool.clear());
             }
         })?;
-        let response = fresh.send(request()?).await.map_err(|error| WireError::of(&error))?;
+        let response = fresh.send(request()).await.map_err(|error| WireError::of(&error))?;
         Ok(self.response(response, fresh))
-    }
-
-    fn request(
-        &self,
-        method: Method,
-        url: &Url,
-        mut headers: HeaderMap,
-        body: Bytes,
-    ) -> Result<Request<Full<Bytes>>, WireError> {
-        // hyper states no length for an empty body, and some gateways answer such a POST with 411.
-        if body.is_empty() && method == Method::POST {
-            headers.insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
-        }
-        let mut request = Request::new(Full::new(body));
-        let forwarder = self.connector.forwarding_proxy();
-        let target = if forwarder.is_some() { url.as_str() } else { &url[Position::BeforePath..] };
-        *request.uri_mut() = target.parse().map_err(|error| WireError::of(&error as &http::uri::InvalidUri))?;
-        *request.method_mut() = method;
-        *request.headers_mut() = headers;
-        request.headers_mut().entry(HOST).or_insert_with(|| self.host.clone());
-        if let Some(credentials) = forwarder.and_then(|proxy| proxy.basic_auth()) {
-            request.headers_mut().insert(PROXY_AUTHORIZATION, credentials.clone());
-        }
-        Ok(request)
     }
 
     fn response(
