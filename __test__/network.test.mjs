@@ -179,3 +179,35 @@ test('a proxy that cannot be used is an error at construction, unless NO_PROXY e
   assert.match(proxied, /HTTPS_PROXY/)
   assert.equal(exempt, 'closed')
 })
+
+test('NO_PROXY takes hosts, domains, ports, address ranges and *', async () => {
+  // A proxy that cannot be used shows whether it would be, and nothing is called.
+  const isExempt = (cases) =>
+    cases.map(([host, list]) => {
+      process.env.NO_PROXY = list
+      try {
+        return Boolean(new ProtectedClient({ baseURL: `https://${host}` }))
+      } catch {
+        return false
+      }
+    })
+  const cases = [
+    ['api.one.test', 'other.test, api.one.test', true],
+    ['api.one.test', 'one.test', true],
+    ['api.one.test', '*.one.test', true],
+    ['api.one.test', 'ONE.test', true],
+    ['api.one.test:8443', 'api.one.test:8443', true],
+    ['api.one.test:8443', 'api.one.test:9000', false],
+    ['api.one.test', 'other.test one.test:443', true],
+    ['[2001:db8::7]', '2001:db8::/32', true],
+    ['[2001:db8::7]', '[2001:db8::7]', true],
+    ['[2001:db8::7]:8443', '[2001:db8::7]:8443', true],
+    ['api.none.test', 'one.test', false],
+    ['192.0.2.7', '192.0.2.0/24', true],
+    ['192.0.2.7', '198.51.100.0/24', false],
+    ['api.one.test', '*', true],
+    ['192.0.2.7', '*', true],
+  ]
+  const outcomes = await inChild(isExempt, cases, { HTTPS_PROXY: 'socks5://proxy.test' })
+  assert.deepEqual(cases.map(([host, list], index) => [host, list, outcomes[index]]), cases)
+})

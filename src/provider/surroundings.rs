@@ -34,10 +34,21 @@ pub fn proxy_for(url: &Url, surroundings: &dyn Surroundings) -> Result<Option<In
     if proxy.is_empty() {
         return Ok(None);
     }
-    let matcher = Matcher::builder().all(proxy).no(variable("NO_PROXY")).build_strict().map_err(|_| unusable())?;
+    let exempt = exemptions(&variable("NO_PROXY"), url.port_or_known_default());
+    let matcher = Matcher::builder().all(proxy).no(exempt).build_strict().map_err(|_| unusable())?;
     let origin = url.origin().ascii_serialization().parse().map_err(|_| "baseURL has no usable host")?;
     match matcher.intercept(&origin) {
         Some(proxy) if !matches!(proxy.uri().scheme_str(), Some("http" | "https")) => Err(unusable()),
         proxy => Ok(proxy),
     }
+}
+
+/// Node's own clients also take `*.domain`, `host:port` and spaces between entries, which the matcher would ignore.
+fn exemptions(list: &str, port: Option<u16>) -> String {
+    let hosts = list.split([',', ' ']).filter_map(|entry| match entry.rsplit_once(':') {
+        Some((host, only)) if host.ends_with(']') || !host.contains(':') => (only.parse().ok() == port).then_some(host),
+        _ => Some(entry),
+    });
+    let hosts = hosts.map(|host| host.strip_prefix("*.").unwrap_or(host).trim_matches(['[', ']']));
+    hosts.collect::<Vec<_>>().join(",")
 }
