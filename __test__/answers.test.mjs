@@ -88,3 +88,14 @@ test('what was cut for one provider is not missing at the next', async (t) => {
   const { meta } = await client.chatCompletion({ messages: conversation })
   assert.deepEqual([meta.truncated, b.requests[0].body.messages], [undefined, conversation])
 })
+
+test('truncate leaves room for the answer: its reserve, else the token cap', async (t) => {
+  const dropped = async (truncate, max_tokens) => {
+    const { client } = await single(t, { truncate, contextWindow: 2000 })
+    return (await client.chatCompletion({ messages: conversation, max_tokens })).meta.truncated
+  }
+  const [few, many] = [await dropped({ reserve: 100 }), await dropped({ reserve: 1500 })]
+  assert.ok(few < many, `${few} and ${many}`)
+  assert.deepEqual([await dropped(true, 100), await dropped(true, 1500)], [few, many])
+  assert.equal(await dropped({ reserve: 100 }, 1500), few)
+})

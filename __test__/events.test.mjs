@@ -117,3 +117,15 @@ test('a monitor alerts over 5% of failures, or over 10 rate limits', () => {
     assert.equal(monitor.shouldAlert(), alerts)
   }
 })
+
+test('a call that is aborted emits nothing, and one that a shutdown ends emits reject alone', async (t) => {
+  const { client, mock, seen } = await single(t, { fallback: 'sorry' }, { reply: HANG })
+  const stop = new AbortController()
+  const calls = [{ signal: stop.signal }, {}].map((options) => client.chatCompletion(request, options))
+  await mock.until(({ inFlight }) => inFlight === 2)
+  stop.abort()
+  await assert.rejects(calls[0], { name: 'AbortError' })
+  assert.deepEqual(seen(...OF_A_CALL), [])
+  await Promise.all([assert.rejects(calls[1], { code: 'ESHUTDOWN' }), client.shutdown({ timeout: 0 })])
+  assert.deepEqual(seen(...OF_A_CALL), ['reject'])
+})

@@ -189,3 +189,10 @@ test("Anthropic's errors and limits are understood", async (t) => {
   assert.deepEqual(await inTurn(client, 4), ['EUPSTREAM', 'EAUTH', 'ECONTEXT', 'a'])
   assert.equal(client.getStatus().providers[0].limits.rpm, 6000)
 })
+
+test('a provider that fails one call in ten keeps the other nine, in the listed order', async (t) => {
+  const { client, a, received, seen } = await several(t, { order: 'listed' })
+  a.set({ outage: { status: 500, every: 10 }, latency: 2 })
+  const answers = await inTurn(client, 100)
+  assert.deepEqual([answers.filter((text) => text === 'b').length, received(), seen('open')], [10, [100, 10], []])
+})

@@ -154,3 +154,32 @@ test('presets set the backoff and what an open circuit does, and other options o
   const { client } = await single(t, { preset: 'realtime' }, { outage: 503 })
   await assert.rejects(client.chatCompletion(request), { attempts: 3 })
 })
+
+test('each named provider reads its own key variable, and no other', async () => {
+  const variables = {
+    OPENAI_API_KEY: 'openai',
+    ANTHROPIC_API_KEY: 'anthropic',
+    GEMINI_API_KEY: 'gemini',
+    GOOGLE_API_KEY: 'gemini',
+    DEEPSEEK_API_KEY: 'deepseek',
+    GROQ_API_KEY: 'groq',
+    OPENROUTER_API_KEY: 'openrouter',
+    MISTRAL_API_KEY: 'mistral',
+    HOLYSHEEP_API_KEY: 'holysheep',
+  }
+  // Clients are only made: none is called.
+  const whoAccepts = (variables) =>
+    Object.keys(variables).map((variable) => {
+      process.env[variable] = 'key'
+      const accepting = [...new Set(Object.values(variables))].filter((provider) => {
+        try {
+          return new ProtectedClient({ provider })
+        } catch {
+          return false
+        }
+      })
+      delete process.env[variable]
+      return accepting.join()
+    })
+  assert.deepEqual(await inChild(whoAccepts, variables), Object.values(variables))
+})
