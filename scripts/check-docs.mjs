@@ -47,7 +47,8 @@ function brokenLinks(page) {
     const target = path ? join(dirname(page), path) : page
     const place = `${page}:${lineAt(prose, match.index)}`
     if (!existsSync(join(ROOT, target))) return `${place}: no such file: ${link}`
-    return anchor && target.endsWith('.md') && !anchorsOf(target).has(anchor) ? `${place}: no such heading: ${link}` : []
+    if (anchor && target.endsWith('.md') && !anchorsOf(target).has(anchor)) return `${place}: no such heading: ${link}`
+    return []
   })
 }
 
