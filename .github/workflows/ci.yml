@@ -26,7 +26,7 @@ jobs:
       - run: sudo apt-get update && sudo apt-get install -y redis-server
       - run: npm ci
       - run: cargo fmt --all --check && cargo clippy --workspace --no-default-features --all-targets -- -D warnings
-      - run: npm run lint && npm run typecheck
+      - run: npm run lint && npm run typecheck && npm run check:docs
       - run: npm test
       - run: npm run soak -- --minutes 0.25
 
