@@ -86,6 +86,18 @@ test('embeddings', async (t) => {
   assert.deepEqual([embeddings.length, embeddings[1].length, mock.requests[1].body.model], [2, 1536, 'small'])
 })
 
+for (const run of [generateText, streamText]) {
+  test(`${run.name}: a tool loop that began on the backup ends there, as it refers to stored items`, async (t) => {
+    const { first, backup, client } = await withBackup(t)
+    const tools = { double: tool({ inputSchema: z.object({ n: z.number() }), execute: ({ n }) => 2 * n }) }
+    first.set({ outage: 503 })
+    backup.script({ content: 'Let me see', toolCalls: [{ name: 'double', arguments: { n: 4 } }] }, 'It is 8')
+    const result = await run({ model: MODELS['/responses'](client), prompt, tools, stopWhen: stepCountIs(2) })
+    assert.deepEqual([await result.text, first.stats.received], ['It is 8', 1])
+    assert.ok(backup.requests[1].body.input.some(({ type }) => type === 'item_reference'))
+  })
+}
+
 test('/responses passes over a provider that speaks only the Messages API', async (t) => {
   const { first, client } = await withBackup(t, {}, { api: 'anthropic' })
   assert.equal((await generateText({ model: MODELS['/responses'](client), prompt })).text, 'echo: Hi')

@@ -114,6 +114,21 @@ test('/responses that refers to stored state is retried where the state is, and 
   assert.deepEqual([response.output_text, first.stats.received, backup.stats.received], ['Still here', 2, 0])
 })
 
+test('a response that the backup stored is continued and looked up there', async (t) => {
+  const { first, backup, client } = await withBackup(t)
+  const { responses } = sdkFor(client)
+  first.script(503)
+  const { id } = await responses.create({ model, input: 'Hi' })
+  const next = await responses.stream({ model, input: 'And then?', previous_response_id: id }).finalResponse()
+  await responses.retrieve(next.id).catch(() => {})
+  assert.deepEqual([first.stats.received, backup.requests[2].path], [1, `/v1/responses/${next.id}`])
+
+  // Each mock numbers its responses, so the first one now gives out the same id.
+  assert.equal((await responses.create({ model, input: 'Hi' })).id, next.id)
+  await responses.create({ model, input: 'And then?', previous_response_id: next.id })
+  assert.deepEqual([first.stats.received, backup.stats.received], [3, 3])
+})
+
 test("errors are the SDK's own, after the client's attempts and no more", async (t) => {
   for (const [reply, kind, attempts] of [
     [400, OpenAI.BadRequestError, 1],

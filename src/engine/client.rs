@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 
 use super::cache::Cache;
 use super::failure::Code;
+use super::keepers::Keepers;
 use super::message::{Event, Message};
 use super::options::{Checked, ClientOptions};
 use super::port::Port;
@@ -49,6 +50,7 @@ pub struct Client {
     pub(super) stats: Mutex<Stats>,
     pub(super) rng: Mutex<ChaCha8Rng>,
     pub(super) cache: Option<Mutex<Cache>>,
+    pub(super) keepers: OnceLock<Mutex<Keepers>>,
     pub(super) hedge_budget: Mutex<HedgeBudget>,
     /// A circuit has changed or a batch has stopped: waiting calls should look again.
     pub(super) changed: Notify,
@@ -67,6 +69,7 @@ impl Client {
             stats: Mutex::default(),
             rng: Mutex::new(rng),
             cache: (options.cache_capacity > 0).then(|| Mutex::new(Cache::new(options.cache_capacity))),
+            keepers: OnceLock::new(),
             hedge_budget: Mutex::new(HedgeBudget::new(options.hedge.map_or(0.0, |hedge| hedge.budget))),
             changed: Notify::new(),
             is_shut_down: AtomicBool::new(false),

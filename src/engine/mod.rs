@@ -11,6 +11,7 @@ mod dashboard;
 mod failure;
 mod fault;
 mod fleet;
+mod keepers;
 mod lane;
 pub mod lot;
 mod message;

@@ -92,6 +92,15 @@ impl Target {
         !matches!(self, Self::Responses { is_stateful: false })
     }
 
+    /// The ids of the stored responses and items that the request names.
+    pub fn references<'a>(&'a self, request: &'a Request) -> impl Iterator<Item = &'a str> {
+        let response = match self {
+            Self::Responses { .. } => request.field("previous_response_id").map(|id| id.trim_matches('"')),
+            Self::Verbatim { path, .. } => path.strip_prefix("/responses/").and_then(|id| id.split(['/', '?']).next()),
+        };
+        response.into_iter().chain(request.field("input").into_iter().flat_map(ids_in))
+    }
+
     pub fn body_bytes(&self) -> usize {
         if let Self::Verbatim { body, .. } = self { body.len() } else { 0 }
     }
@@ -116,6 +125,15 @@ impl Head {
         let text = |value: &HeaderValue| value.as_bytes().iter().copied().map(char::from).collect();
         Self { status, headers: passed.map(|(name, value)| (name.to_string(), text(value))).collect() }
     }
+}
+
+/// The value of each `id` field, at any depth. A prompt cannot hold one, as its quotes are escaped.
+pub fn ids_in(json: &str) -> impl Iterator<Item = &str> {
+    const NAME: &str = r#""id""#;
+    memchr::memmem::find_iter(json.as_bytes(), NAME).filter_map(|at| {
+        let value = json[at + NAME.len()..].trim_ascii_start().strip_prefix(':')?;
+        value.trim_ascii_start().strip_prefix('"')?.split('"').next()
+    })
 }
 
 /// The part after the SDK's base URL, even if the user has replaced ours.
@@ -165,6 +183,12 @@ mod tests {
         ] {
             assert_eq!(api_path(given), expected);
         }
+    }
+
+    #[test]
+    fn ids_are_found_in_any_layout_but_not_in_text() {
+        let json = r#"{"id" : "a", "item_id":"b", "text":"{\"id\":\"c\"}", "x":["id",{"id":7},{"id":"d"}]}"#;
+        assert_eq!(ids_in(json).collect::<Vec<_>>(), ["a", "d"]);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use super::flight::Sent;
 use super::route::Blame;
 use crate::engine::attempt::Fault;
 use crate::engine::failure::Code;
-use crate::engine::message::{Message, Source};
+use crate::engine::message::{Attachment, Message, Source};
 use crate::engine::stream::OpenStream;
 
 /// Unread bytes at which the provider is held back. JavaScript reports what it has read in steps of a quarter of this.
@@ -29,6 +29,9 @@ impl Call {
         let mut stall = std::pin::pin!(tokio::time::sleep(patience));
         let end = loop {
             if let Some(chunks) = stream.take_chunks() {
+                if let Attachment::Text(json) = &chunks {
+                    self.note_keeper(stop, json);
+                }
                 unread += chunks.size() as f64;
                 port.post(self.id, Message::Chunks(chunks));
             }

@@ -9,6 +9,7 @@ use crate::engine::lane::{Lane, Membership};
 use crate::policy::breaker::Pass;
 use crate::provider::adapt::Operation;
 use crate::provider::endpoint::is_credential;
+use crate::provider::sdk::{Target, ids_in};
 use crate::provider::truncate::Truncated;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -81,6 +82,7 @@ impl Call {
     pub(super) fn plan_route(&mut self) -> Result<(), String> {
         let mut providers = if self.is_verbatim() { vec![0] } else { self.eligible_providers()? };
         if self.batch.is_some() || self.is_pinned() {
+            providers[0] = self.keeper().unwrap_or(providers[0]);
             providers.truncate(1);
         }
         let preferred = providers[0];
@@ -96,6 +98,25 @@ impl Call {
         self.current = self.preferred;
         self.stops = providers.into_iter().map(Stop::new).collect();
         Ok(())
+    }
+
+    /// The provider that gave out what the request refers to, if that is not the usual one.
+    fn keeper(&self) -> Option<usize> {
+        let mut keepers = self.client.keepers.get()?.lock();
+        self.target.as_ref()?.references(&self.request).find_map(|id| keepers.find(id))
+    }
+
+    /// Call it before JavaScript sees `json`, which is all or part of an answer.
+    pub(super) fn note_keeper(&self, stop: usize, json: &str) {
+        if !matches!(self.target.as_deref(), Some(Target::Responses { .. })) {
+            return;
+        }
+        let (provider, requested) = (self.stops[stop].provider, self.request.model());
+        let keeper = (provider != 0 || self.model(stop) != requested).then_some(provider);
+        if keeper.is_some() || self.client.keepers.get().is_some() {
+            let mut keepers = self.client.keepers.get_or_init(Default::default).lock();
+            ids_in(json).for_each(|id| keepers.note(id, keeper));
+        }
     }
 
     fn eligible_providers(&self) -> Result<Vec<usize>, String> {

@@ -42,6 +42,7 @@ impl Call {
         sent.gate.succeeded(now, now - sent.at);
         sent.record.succeeded(now - sent.at, usage.as_ref(), Some(&json));
         self.pay(stop, usage.as_ref());
+        self.note_keeper(stop, &json);
         let quality = if self.client.options.quality.is_some() { Box::pin(self.score(&json)).await } else { None };
         let answer = Answer { stop, json, request_id, quality };
         if quality.is_none_or(|score| score >= self.upstream(stop).options.min_quality) {
