@@ -24,7 +24,7 @@ test('--live serves the provider that the environment names, and sends no load',
   assert.deepEqual(await (await post('{"message":"Hi"}')).json(), { reply: 'echo: Hi', source: 'provider' })
   for (const body of ['', '{', '{"message":3}', '{"message":" "}']) {
     const response = await post(body)
-    assert.deepEqual([response.status, typeof (await response.json()).error], [400, 'string'])
+    assert.deepEqual([response.status, typeof (await response.json()).error.message], [400, 'string'])
   }
   assert.deepEqual(
     mock.requests.map(({ body }) => body.model),

@@ -52,7 +52,8 @@ async function openShop(options, port) {
 }
 
 /** @param {string} origin */
-const printPages = (origin) => console.log(`Dashboard: ${origin}/llm\nMetrics:   ${origin}/metrics`)
+const printPages = (origin) =>
+  console.log(`Chat:      ${origin}/\nDashboard: ${origin}/llm\nMetrics:   ${origin}/metrics`)
 
 async function serveLive() {
   const { OPENAI_API_KEY, OPENAI_MODEL, PORT = '3000' } = process.env

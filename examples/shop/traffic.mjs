@@ -3,10 +3,11 @@ import { setTimeout as sleep } from 'node:timers/promises'
 
 const COMMON_QUESTIONS = ['When do you open?', 'How do I return a chair?', 'Do you deliver on Saturdays?']
 
+const PACE = { refusalDelay: 20, chunkDelay: 60 }
 /** @type {import('llm-breakwater/testing').MockOptions} */
-export const PRIMARY = { model: 'cheap-model', latency: [100, 300], refusalDelay: 20, limits: { rpm: 3000, burst: 50 } }
+export const PRIMARY = { model: 'cheap-model', latency: [100, 300], ...PACE, limits: { rpm: 3000, burst: 50 } }
 /** @type {import('llm-breakwater/testing').MockOptions} */
-export const BACKUP = { model: 'dear-model', latency: [300, 600], refusalDelay: 20, limits: { rpm: 1800, burst: 30 } }
+export const BACKUP = { model: 'dear-model', latency: [300, 600], ...PACE, limits: { rpm: 1800, burst: 30 } }
 
 let orders = 0
 
