@@ -182,6 +182,6 @@ test('one channel alone gets whole calls, and with no subscriber no attempt cros
   const parse = t.mock.method(JSON, 'parse')
   await client.chatCompletion(ASK)
   const crossed = parse.mock.calls.map((call) => call.arguments[0]).join()
-  assert.match(crossed, /"source":"provider"/)
+  assert.match(crossed, /"chat\.completion"/)
   assert.doesNotMatch(crossed, /attemptStart|attemptEnd/)
 })

@@ -54,7 +54,7 @@ class OwnCall extends Call {
   /** @param {import('./native').Failed} outcome */
   async #standIn(outcome) {
     // After two turns the caller's promise has adopted this one, and so the error's stack shows the caller.
-    await Promise.resolve().then()
+    await Promise.resolve().then(() => {})
     const error = errorFrom(outcome[3], this.tag)
     if (outcome[3].stopsBatch) this.batch?.stop(error)
     const answer = await standInFor(this, this.form, this.request, error, outcome)
