@@ -1,8 +1,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use napi::Result;
-use napi::bindgen_prelude::{Either, Function, Uint8ArraySlice, Utf16String};
+use napi::bindgen_prelude::{Either, Function, ObjectFinalize, Uint8ArraySlice, Utf16String};
+use napi::{Env, Result};
 use napi_derive::napi;
 
 use super::monitor::Monitor;
@@ -32,15 +32,28 @@ impl Surroundings for NodeSurroundings<'_> {
     }
 }
 
-#[napi]
+/// About what a client, its lane and its counts take here. V8 sees a tenth of that, and unless it is told of the rest
+/// lets dropped clients pile up by the hundred megabytes before it collects them.
+const CLIENT_BYTES: i64 = 10 << 10;
+
+#[napi(custom_finalize)]
 pub struct Client {
     inner: Arc<client::Client>,
+}
+
+impl ObjectFinalize for Client {
+    fn finalize(self, env: Env) -> Result<()> {
+        // It fails only while the thread is ending, when nothing needs the count.
+        let _ = env.adjust_external_memory(-CLIENT_BYTES);
+        Ok(())
+    }
 }
 
 #[napi]
 impl Client {
     #[napi(constructor, catch_unwind)]
     pub fn new(
+        env: Env,
         port: &Port,
         id: u32,
         options: String,
@@ -48,7 +61,9 @@ impl Client {
         roots: Function<(), String>,
     ) -> Result<Self> {
         let inner = client::Client::new(id, port.inner.clone(), &options, &NodeSurroundings { variable, roots });
-        Ok(Self { inner: inner.map_err(invalid)? })
+        let inner = inner.map_err(invalid)?;
+        env.adjust_external_memory(CLIENT_BYTES)?;
+        Ok(Self { inner })
     }
 
     #[napi(catch_unwind)]
