@@ -52,9 +52,15 @@ export const memoryCases = {
       const status = () => client.getStatus().providers[0]
       const body = JSON.stringify({ model: endpoint.model, ...requestFor(prompt) })
       return async () => {
-        // The first call takes the only slot, and pays for what a process sets up once.
+        // The first call takes the only slot.
         const calls = [client.chatCompletion(requestFor(prompt))]
         while (!status().inFlight) await sleep(10)
+        // Compiled code is paid for once, by these, which leave too little behind for the others to reuse.
+        for (let round = 0; round < 300; round++) {
+          const options = { signal: AbortSignal.timeout(1) }
+          await Promise.allSettled(Array.from({ length: 32 }, () => client.chatCompletion(requestFor(prompt), options)))
+        }
+        while (status().queued > 0) await sleep(10)
         const before = await heldMemory()
         while (calls.length <= size) calls.push(client.chatCompletion(requestFor(prompt)))
         while (status().queued < size) await sleep(10)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, Method};
 
@@ -70,8 +71,8 @@ impl From<WireError> for Fault {
 }
 
 impl Attempt {
-    pub async fn run(self, limit: Duration) -> Result<Reply, Fault> {
-        tokio::time::timeout(limit, self.exchange()).await.unwrap_or(Err(Fault::TimedOut(limit)))
+    pub fn run(self, limit: Duration) -> impl Future<Output = Result<Reply, Fault>> {
+        tokio::time::timeout(limit, self.exchange()).map(move |ended| ended.unwrap_or(Err(Fault::TimedOut(limit))))
     }
 
     async fn exchange(mut self) -> Result<Reply, Fault> {

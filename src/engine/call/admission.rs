@@ -42,26 +42,29 @@ impl Call {
 
             let (sender, called) = oneshot::channel();
             let claim = Arc::new(Mutex::new(Some(sender)));
-            let join = |&(stop, _, ask): &(usize, Gate, Ask)| self.lane(stop).join(ask, stop, claim.clone());
-            let places: Vec<_> = waits.lanes.iter().map(join).collect();
+            let (lanes, until) = (std::mem::take(&mut waits.lanes), waits.time.unwrap_or(self.deadline));
+            let mut places = Vec::with_capacity(lanes.len());
+            for (stop, gate, ask) in lanes {
+                places.push((stop, gate, self.lane(stop).join(ask, stop, claim.clone())));
+            }
             let granted = tokio::select! {
                 biased;
                 called = called => called.ok().flatten(),
                 () = changed => None,
-                () = sleep_until(Some(waits.time.map_or(self.deadline, |at| at.min(self.deadline)))) => None,
+                () = sleep_until(Some(until.min(self.deadline))) => None,
             };
             if !places.is_empty() {
                 self.queued += now.elapsed();
             }
-            drop(places);
-            if let Some(flight) = granted.and_then(|(stop, permit)| self.use_grant(&mut waits, stop, *permit)) {
+            let Some((stop, permit)) = granted else { continue };
+            let gate = places.into_iter().find_map(|(waiting, gate, _)| (waiting == stop).then_some(gate));
+            if let Some(flight) = gate.and_then(|gate| self.use_grant(stop, gate, *permit)) {
                 return Ok(flight);
             }
         }
     }
 
-    fn use_grant(&mut self, waits: &mut Waits, stop: usize, permit: Permit) -> Option<Flight> {
-        let (_, gate, _) = waits.lanes.swap_remove(waits.lanes.iter().position(|(waiting, ..)| *waiting == stop)?);
+    fn use_grant(&mut self, stop: usize, gate: Gate, permit: Permit) -> Option<Flight> {
         let now = Instant::now();
         let may_send = now < self.deadline && self.batch.as_ref().is_none_or(|batch| batch.check().is_ok());
         may_send.then(|| self.depart(stop, gate, permit, now)).flatten()

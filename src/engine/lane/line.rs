@@ -89,9 +89,10 @@ pub struct Line {
     pub seated_bytes: usize,
     pub last_send: Option<Instant>,
     rng: ChaCha8Rng,
-    waiters: BTreeMap<Place, Waiter>,
+    /// Boxed, as a tree that is filled in order stays half empty.
+    waiters: BTreeMap<Place, Box<Waiter>>,
     /// Over the retry budget, by arrival.
-    retries: BTreeMap<u64, Waiter>,
+    retries: BTreeMap<u64, Box<Waiter>>,
     may_hold_spillers: bool,
     /// No waiter's deadline is sooner.
     soonest_deadline: Option<Instant>,
@@ -155,7 +156,7 @@ impl Line {
         Some(self.sharing.as_mut()?.lease.post(now, waiting, in_flight, given))
     }
 
-    pub fn join(&mut self, waiter: Waiter) {
+    pub fn join(&mut self, waiter: Box<Waiter>) {
         let Ask { place, deadline, .. } = waiter.ask;
         self.may_hold_spillers |= waiter.ask.could_spill;
         self.soonest_deadline = Some(self.soonest_deadline.map_or(deadline, |soonest| soonest.min(deadline)));
@@ -176,7 +177,8 @@ impl Line {
         let spill = self.may_hold_spillers && self.held_by != Reason::Ramp;
         let pause = self.paused_until(now).filter(|&end| self.soonest_deadline.is_some_and(|at| at < end));
         if spill || pause.is_some() {
-            self.waiters.retain(|_, Waiter { ask, claim, .. }| {
+            self.waiters.retain(|_, waiter| {
+                let Waiter { ask, claim, .. } = &**waiter;
                 let leaves = (spill && ask.could_spill) || pause.is_some_and(|end| ask.deadline < end);
                 called.extend(leaves.then(|| claim.lock().take()).flatten().map(|sender| (sender, None)));
                 !leaves

@@ -64,7 +64,7 @@ impl Lane {
     pub fn join(self: &Arc<Self>, ask: Ask, stop: usize, claim: Claim) -> Waiting {
         let place = ask.place;
         let mut line = self.line.lock();
-        line.join(Waiter { ask, stop, claim });
+        line.join(Box::new(Waiter { ask, stop, claim }));
         if !std::mem::replace(&mut line.is_served, true) {
             runtime::spawn(self.clone().serve());
         }

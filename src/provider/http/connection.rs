@@ -28,14 +28,18 @@ impl Connection {
         Ok(Self { sender, driver: Some(Box::new(driver)), closed_mid_head: false })
     }
 
-    pub async fn send(&mut self, request: Request<Full<Bytes>>) -> hyper::Result<Response<Incoming>> {
-        // Once the task's budget is spent, tokio would hold the reply back and wake `unwatched`, which is nobody.
-        let mut response = pin!(tokio::task::coop::unconstrained(self.sender.send_request(request)));
-        poll_fn(|context| {
-            self.drive(context);
-            response.as_mut().poll(&mut unwatched())
-        })
-        .await
+    pub fn send(&mut self, request: Request<Full<Bytes>>) -> impl Future<Output = hyper::Result<Response<Incoming>>> {
+        // Outside the future, which would otherwise keep room for the request.
+        let sent = self.sender.send_request(request);
+        async {
+            // Once the task's budget is spent, tokio would hold the reply back and wake `unwatched`, which is nobody.
+            let mut response = pin!(tokio::task::coop::unconstrained(sent));
+            poll_fn(|context| {
+                self.drive(context);
+                response.as_mut().poll(&mut unwatched())
+            })
+            .await
+        }
     }
 
     /// Reads and writes what it can. The socket wakes `context` when there is more.
