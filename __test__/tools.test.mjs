@@ -123,6 +123,20 @@ test('three failed calls in a row open it, and a trial closes it', async () => {
   assert.deepEqual(events, ['open', 'halfOpen', 'close'])
 })
 
+test('failures count in a row across any number of successes, and a late success closes nothing', async () => {
+  const handler = new SafeRetryHandler({ maxAttempts: 1, circuitBreakerThreshold: 2 })
+  const fail = async () => (await failureOf(handler.execute(assert.fail))).code
+  for (const successes of [1, 127, 128, 129, 1000]) {
+    assert.equal(await fail(), 'ERR_ASSERTION')
+    await Promise.all(times(successes, () => handler.execute(Date.now)))
+  }
+  const slow = held()
+  const late = handler.execute(slow.reply)
+  assert.deepEqual([await fail(), await fail(), await fail()], ['ERR_ASSERTION', 'ERR_ASSERTION', 'EOPENBREAKER'])
+  slow.release()
+  assert.deepEqual([await late, await fail()], ['held', 'EOPENBREAKER'])
+})
+
 test('an abort ends an attempt or a backoff', async () => {
   for (const fn of [() => new Promise(() => {}), failing(new Error('down'))]) {
     const signal = AbortSignal.timeout(10)

@@ -77,7 +77,7 @@ export class TaskQueue {
 export class RetryHandler {
   constructor(options: string)
   begin(id: number): boolean
-  succeeded(id: number): void
+  replay(journal: Int32Array, length: number): void
   ended(id: number): void
   failed(id: number, attempts: number, status?: number): number
   state(): number

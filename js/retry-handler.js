@@ -14,16 +14,23 @@ const EVENTS = ['close', 'halfOpen', 'open']
 const [CLOSED, OPEN] = [0, 2]
 const [NOT_RETRIED, EXHAUSTED] = [-1, -2]
 const LONGEST_TIMER = 2 ** 31 - 1
+const JOURNAL_LENGTH = 256
 
 class SafeRetryHandler extends EventEmitter {
-  #native
+  #policy
+  /**
+   * While the circuit is closed, neither a start (an id) nor a success (a negative id) can change it. They wait here
+   * and cross together, because each crossing would cost as much as the rest of the call.
+   */
+  #journal = new Int32Array(JOURNAL_LENGTH)
+  #noted = 0
   #state = CLOSED
   #lastId = 0
 
   /** @param {object} [options] */
   constructor(options) {
     super()
-    this.#native = checked(() => new native.RetryHandler(optionsJson(options)))
+    this.#policy = checked(() => new native.RetryHandler(optionsJson(options)))
   }
 
   /**
@@ -33,15 +40,14 @@ class SafeRetryHandler extends EventEmitter {
    */
   async execute(fn, options) {
     checkTask(fn, options, ['signal'])
-    const id = (this.#lastId = (this.#lastId + 1) % 2 ** 30)
+    const id = (this.#lastId = (this.#lastId % (2 ** 30 - 1)) + 1)
     const signal = options?.signal
     for (let attempts = 1, cause; ; attempts++) {
-      const isAdmitted = this.#native.begin(id)
-      if (this.#state !== CLOSED) this.#announce()
-      if (!isAdmitted) throw this.#openError(attempts - 1, cause)
+      if (this.#state === CLOSED) this.#note(id)
+      else this.#askLeave(id, attempts - 1, cause)
       try {
         const result = await untilAborted(fn(), signal)
-        this.#native.succeeded(id)
+        this.#note(-id)
         if (this.#state !== CLOSED) this.#announce()
         return result
       } catch (error) {
@@ -51,18 +57,31 @@ class SafeRetryHandler extends EventEmitter {
     }
   }
 
+  /** @param {number} entry */
+  #note(entry) {
+    this.#journal[this.#noted++] = entry
+    if (this.#noted === JOURNAL_LENGTH) this.#informed()
+  }
+
+  /** The native policy, once it has heard of all that happened. */
+  #informed() {
+    if (this.#noted > 0) this.#policy.replay(this.#journal, this.#noted)
+    this.#noted = 0
+    return this.#policy
+  }
+
   /**
    * Throws if there is to be no retry.
    * @param {number} id @param {number} attempts @param {any} error @param {AbortSignal} [signal]
    */
   async #backOff(id, attempts, error, signal) {
     if (signal?.aborted) {
-      this.#native.ended(id)
+      this.#informed().ended(id)
       this.#announce()
       throw signal.reason
     }
     const status = [error?.statusCode, error?.status].find(Number.isInteger)
-    const delay = this.#native.failed(id, attempts, status)
+    const delay = this.#informed().failed(id, attempts, status)
     this.#announce()
     if (delay === NOT_RETRIED) throw error
     if (delay === EXHAUSTED) throw exhaustedError(attempts, status, error)
@@ -75,15 +94,18 @@ class SafeRetryHandler extends EventEmitter {
     }
   }
 
-  /** @param {number} attempts @param {unknown} cause */
-  #openError(attempts, cause) {
+  /** @param {number} id @param {number} attempts Made so far. @param {unknown} cause */
+  #askLeave(id, attempts, cause) {
+    const isAdmitted = this.#informed().begin(id)
+    this.#announce()
+    if (isAdmitted) return
     const error = apiError('EOPENBREAKER', 'The circuit is open', { cause })
-    const retryAfter = this.#native.tick()
-    return Object.assign(error, { attempts }, retryAfter !== null && { retryAfter })
+    const retryAfter = this.#informed().tick()
+    throw Object.assign(error, { attempts }, retryAfter !== null && { retryAfter })
   }
 
   #announce() {
-    const state = this.#native.state()
+    const state = this.#informed().state()
     if (state === this.#state) return
     this.#state = state
     emitSafely(this, EVENTS[state])
@@ -91,7 +113,7 @@ class SafeRetryHandler extends EventEmitter {
   }
 
   #awaitReset() {
-    const left = this.#native.tick()
+    const left = this.#informed().tick()
     if (left === null) return this.#announce()
     const self = new WeakRef(this)
     setTimeout(SafeRetryHandler.#onReset, Math.min(left, LONGEST_TIMER), self).unref()

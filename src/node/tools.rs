@@ -73,9 +73,16 @@ impl RetryHandler {
         self.inner.begin(Instant::now(), id)
     }
 
+    /// An id is an attempt that began while the circuit was closed; a negative one is a success.
     #[napi(catch_unwind)]
-    pub fn succeeded(&mut self, id: u32) {
-        self.inner.succeeded(Instant::now(), id);
+    pub fn replay(&mut self, journal: &[i32], length: u32) {
+        let now = Instant::now();
+        for &entry in journal.iter().take(length as usize) {
+            match u32::try_from(entry) {
+                Ok(id) => _ = self.inner.begin(now, id),
+                Err(_) => self.inner.succeeded(now, entry.unsigned_abs()),
+            }
+        }
     }
 
     #[napi(catch_unwind)]
