@@ -68,10 +68,10 @@ export class Monitor {
 export class TaskQueue {
   constructor(port: Port, options: string)
   size(): number
-  enqueue(id: number, priority?: number): number
+  enqueuer(): (id: number, priority: number | undefined) => number
   cancel(arrival: number, priority?: number): boolean
   started(): void
-  finished(): number
+  finisher(): () => number
 }
 
 export class RetryHandler {

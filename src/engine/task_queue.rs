@@ -88,7 +88,7 @@ impl TaskQueue {
         let task = Task { port, queue: self.number, id, gap, max_concurrent: self.max_concurrent };
         let (line, place) = (&mut *self.line.lock(), Place::last(priority));
         let is_head = line.waiting.first_key_value().is_none_or(|(head, _)| place < *head);
-        if is_head && line.may_start(&task, Instant::now()).is_ok() {
+        if is_head && line.may_start(&task).is_ok() {
             line.start(self.number, 0);
             return Entry::StartNow;
         }
@@ -142,11 +142,12 @@ impl Drop for TaskQueue {
 
 impl Line {
     /// If not: when it may, where only time stands in the way.
-    fn may_start(&self, task: &Task, now: Instant) -> Result<(), Option<Instant>> {
+    fn may_start(&self, task: &Task) -> Result<(), Option<Instant>> {
         if self.total.running >= task.max_concurrent || (self.total.starting > 0 && !task.gap.is_zero()) {
             return Err(None);
         }
-        self.last_start.map(|last| last + task.gap).filter(|&at| at > now).map_or(Ok(()), |at| Err(Some(at)))
+        let at = self.last_start.filter(|_| !task.gap.is_zero()).map(|last| last + task.gap);
+        at.filter(|&at| at > Instant::now()).map_or(Ok(()), |at| Err(Some(at)))
     }
 
     fn start(&mut self, queue: u64, starting: u32) {
@@ -168,7 +169,7 @@ impl Line {
     fn advance(&mut self, shared: &Arc<Mutex<Self>>, calling: Option<u64>) -> Option<u32> {
         let mut returned = None;
         while let Some((_, head)) = self.waiting.first_key_value() {
-            if let Err(at) = self.may_start(head, Instant::now()) {
+            if let Err(at) = self.may_start(head) {
                 at.into_iter().for_each(|at| self.advance_at(shared, at));
                 break;
             }

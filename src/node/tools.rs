@@ -1,9 +1,12 @@
 //! The queue and the retries for functions that JavaScript runs. Results are plain numbers, as these are called
 //! once or twice for every such function.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Instant;
 
-use napi::Result;
+use napi::bindgen_prelude::{FnArgs, Function};
+use napi::{Env, Result};
 use napi_derive::napi;
 
 use super::invalid;
@@ -13,46 +16,56 @@ use crate::engine::retry_handler::{self, Verdict};
 use crate::engine::task_queue::{self, Entry};
 use crate::monitor::millis;
 
+type IdAndPriority = FnArgs<(u32, Option<f64>)>;
+
 #[napi]
 pub struct TaskQueue {
-    inner: task_queue::TaskQueue,
+    inner: Rc<RefCell<task_queue::TaskQueue>>,
 }
 
 #[napi]
 impl TaskQueue {
     #[napi(constructor, catch_unwind)]
     pub fn new(port: &Port, options: String) -> Result<Self> {
-        Ok(Self { inner: task_queue::TaskQueue::new(port.inner.clone(), &options).map_err(invalid)? })
+        let queue = task_queue::TaskQueue::new(port.inner.clone(), &options).map_err(invalid)?;
+        Ok(Self { inner: Rc::new(queue.into()) })
     }
 
     #[napi(catch_unwind)]
     pub fn size(&self) -> u32 {
-        self.inner.size() as u32
+        self.inner.borrow().size() as u32
     }
 
-    /// 0 to start now, -1 if the queue is full, else the arrival number.
+    /// Takes an id and a priority, and gives 0 to start now, -1 if the queue is full, else the arrival number.
+    /// This and `finisher` are closures because napi's checks of a method's receiver would double their cost.
     #[napi(catch_unwind)]
-    pub fn enqueue(&mut self, id: u32, priority: Option<f64>) -> Result<f64> {
-        Ok(match self.inner.enqueue(id, rank(priority.unwrap_or(DEFAULT_PRIORITY)).map_err(invalid)?) {
-            Entry::StartNow => 0.0,
-            Entry::Full => -1.0,
-            Entry::Waiting(arrival) => arrival as f64,
+    pub fn enqueuer<'env>(&self, env: &'env Env) -> Result<Function<'env, IdAndPriority, f64>> {
+        let queue = self.inner.clone();
+        env.create_function_from_closure("enqueue", move |call| {
+            let priority = rank(call.get::<Option<f64>>(1)?.unwrap_or(DEFAULT_PRIORITY)).map_err(invalid)?;
+            Ok(match queue.borrow_mut().enqueue(call.get(0)?, priority) {
+                Entry::StartNow => 0.0,
+                Entry::Full => -1.0,
+                Entry::Waiting(arrival) => arrival as f64,
+            })
         })
     }
 
     #[napi(catch_unwind)]
     pub fn cancel(&self, arrival: f64, priority: Option<f64>) -> Result<bool> {
-        Ok(self.inner.cancel(rank(priority.unwrap_or(DEFAULT_PRIORITY)).map_err(invalid)?, arrival as u64))
+        Ok(self.inner.borrow().cancel(rank(priority.unwrap_or(DEFAULT_PRIORITY)).map_err(invalid)?, arrival as u64))
     }
 
     #[napi(catch_unwind)]
     pub fn started(&self) {
-        self.inner.started();
+        self.inner.borrow().started();
     }
 
+    /// Gives the id of this queue's next function if that may start at once, else 0.
     #[napi(catch_unwind)]
-    pub fn finished(&self) -> u32 {
-        self.inner.finished().unwrap_or(0)
+    pub fn finisher<'env>(&self, env: &'env Env) -> Result<Function<'env, (), u32>> {
+        let queue = self.inner.clone();
+        env.create_function_from_closure("finished", move |_| Ok(queue.borrow().finished().unwrap_or(0)))
     }
 }
 

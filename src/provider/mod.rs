@@ -24,3 +24,4 @@ mod tls;
 mod tool_ids;
 pub mod truncate;
 pub mod vectors;
+mod write;

@@ -226,7 +226,7 @@ impl<'a> Scanner<'a> {
 
 /// The place of the next quote, backslash or control character, looked for eight bytes at a time.
 #[inline]
-fn end_of_plain_text(bytes: &[u8], mut at: usize) -> usize {
+pub(super) fn end_of_plain_text(bytes: &[u8], mut at: usize) -> usize {
     const ONES: u64 = u64::MAX / 255;
     let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
     while let Some(word) = bytes.get(at..).and_then(<[u8]>::first_chunk).map(|eight| u64::from_le_bytes(*eight)) {

@@ -155,6 +155,20 @@ export const callCases = {
     contextWindow: messages * 60,
   })),
 
+  'create-call': {
+    about: 'A new client for each call, as a server with a key for each tenant might make, 64 in flight',
+    mocks: [{ limits: HIGH_LIMITS }],
+    ...beside(['openai']),
+    async prepare({ client, endpoints: [endpoint] }) {
+      const { question, request } = prompt()
+      const [{ ProtectedClient }, { OpenAI }] = await Promise.all([import('../../../index.mjs'), import('openai')])
+      const body = /** @type {any} */ ({ model: endpoint.model, ...request })
+      const own = () => new ProtectedClient(endpoint).chatCompletion(request)
+      const ask = client === 'breakwater' ? own : () => new OpenAI(endpoint).chat.completions.create(body)
+      return steadily(async () => verify(await ask(), question))
+    },
+  },
+
   'batch-cpu': {
     about: `batch() beside p-map around the openai package, per item of ${BATCH_ITEMS}, 64 in flight`,
     mocks: [{ limits: HIGH_LIMITS }],

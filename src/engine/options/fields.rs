@@ -41,7 +41,8 @@ impl Fields {
     }
 
     pub fn peek(&self, name: &str) -> Option<&Value> {
-        self.values.get(name).filter(|value| !value.is_null())
+        // Few are given and many are asked for, so a search is quicker than hashing each name.
+        self.values.iter().find_map(|(given, value)| (given == name && !value.is_null()).then_some(value))
     }
 
     /// `undefined` and `null` count as not given.

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::Untranslatable;
 use crate::provider::catalog::{Profile, ToolIds, ToolTurnProof};
+use crate::provider::write::to_json;
 
 /// What providers and SDKs add to an answer, which callers then append to the history as it is.
 const FOREIGN_MESSAGE_FIELDS: [&str; 6] =
@@ -42,7 +43,7 @@ pub(super) fn fit(raw: &str, profile: &Profile) -> Result<Option<String>, Untran
     if profile.strict_order {
         messages = in_strict_order(messages, profile)?;
     }
-    Ok(Some(Value::from(messages).to_string()))
+    Ok(Some(to_json(&messages.into(), raw.len())))
 }
 
 /// Searches the text, which is many times quicker than parsing it. Quotes in a prompt are escaped, so it cannot match.

@@ -7,6 +7,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::object;
 use crate::provider::scan::{Raw, unescape};
+use crate::provider::write::to_json;
 
 #[derive(Deserialize)]
 pub(super) struct Message<'a> {
@@ -140,7 +141,7 @@ pub fn completion(body: &str) -> Option<String> {
         ("choices", vec![choice].into()),
         ("usage", reply.usage.map(Usage::translate).into()),
     ]);
-    Some(completion.to_string())
+    Some(to_json(&completion, body.len()))
 }
 
 fn assistant_message(blocks: &[Block]) -> Value {

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use super::{conversation, items, object, schema, take, unsupported};
 use crate::provider::adapt::Untranslatable;
 use crate::provider::catalog::{BOOKKEEPING, HINTS, NEUTRAL, OPENAI_ONLY};
+use crate::provider::write::to_json;
 
 /// Anthropic demands a cap. It charges for the tokens written, not for the cap, so a roomy one costs nothing.
 const DEFAULT_MAX_TOKENS: u64 = 8192;
@@ -38,7 +39,7 @@ pub fn request(json: &str) -> Result<String, Untranslatable> {
     if let Some(fields) = body.as_object_mut() {
         fields.retain(|_, value| !value.is_null());
     }
-    Ok(body.to_string())
+    Ok(to_json(&body, json.len()))
 }
 
 fn refuse_unsupported(body: &mut Map<String, Value>) -> Result<(), Untranslatable> {

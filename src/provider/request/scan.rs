@@ -4,13 +4,12 @@
 //! follows strings and brackets only, and leaves the rest of JSON's grammar unchecked.
 
 use super::{Field, Indexed, MAX_DEPTH, MAX_REQUEST_BYTES};
-use crate::provider::scan::first_escape;
+use crate::provider::scan::{end_of_plain_text, first_escape};
+use crate::provider::write::Escaper;
 
 const PROMPT_FIELDS: [&str; 6] = ["messages", "input", "tools", "instructions", "prompt", "functions"];
 /// About what OpenAI charges for a photo. An image's base64 says nothing of its price.
 const ATTACHMENT_TOKENS: usize = 800;
-/// The escaper reserves six bytes for each one that it reads, so it is given a piece at a time.
-const ESCAPE_PIECE: usize = 8 << 10;
 
 const NOT_AN_OBJECT: &str = "the request must be a JSON object";
 const LIFTED_MISMATCH: &str = "the request changed while it was being serialized";
@@ -53,7 +52,7 @@ impl Scan<'_> {
     fn run(&mut self, marker: &str, lifted: &[String]) -> Result<(), String> {
         let skeleton = self.skeleton;
         let bytes = skeleton.as_bytes();
-        let mut unplaced = lifted.iter();
+        let (mut unplaced, mut escaper) = (lifted.iter(), Escaper::default());
         let (mut at, mut depth) = (1, 1);
         // The innermost field's name, and the top-level field that is being read.
         let mut name = "";
@@ -81,7 +80,7 @@ impl Scan<'_> {
                     if !lifted.is_empty() && text == marker {
                         text = unplaced.next().ok_or(LIFTED_MISMATCH)?;
                         self.cut(start + 1, at - 1);
-                        self.push_escaped(text)?;
+                        self.push_escaped(text, &mut escaper)?;
                     }
                     if in_prompt {
                         self.weight.add_string(name, text);
@@ -122,8 +121,14 @@ impl Scan<'_> {
     }
 
     /// The position after the closing quote. Mends half an emoji on the way: servers answer it with a 400 or a 500.
+    #[inline]
     fn string_end(&mut self, mut at: usize) -> Option<usize> {
         let bytes = self.skeleton.as_bytes();
+        // Most strings of a schema are a word or two, and end before memchr would have started.
+        at = end_of_plain_text(bytes.get(..at + 16).unwrap_or(bytes), at);
+        if bytes.get(at) == Some(&b'"') {
+            return Some(at + 1);
+        }
         loop {
             at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)?;
             if bytes[at] == b'"' {
@@ -138,18 +143,10 @@ impl Scan<'_> {
         }
     }
 
-    fn push_escaped(&mut self, mut text: &str) -> Result<(), String> {
-        let mut quoted = Vec::new();
+    fn push_escaped(&mut self, mut text: &str, escaper: &mut Escaper) -> Result<(), String> {
         while !text.is_empty() {
-            let end = (0..=ESCAPE_PIECE.min(text.len())).rfind(|&end| text.is_char_boundary(end));
-            let (piece, rest) = text.split_at(end.unwrap_or(text.len()));
-            quoted.clear();
-            json_escape_simd::escape_into(piece, &mut quoted);
-            // SAFETY: the escaper writes `piece`, which is whole characters, between two ASCII quotes, and replaces
-            // only ASCII bytes, by ASCII. Checking that again would cost more than the escaping.
-            self.json.push_str(unsafe { str::from_utf8_unchecked(&quoted[1..quoted.len() - 1]) });
+            text = escaper.piece(text, &mut self.json);
             check_size(self.json.len())?;
-            text = rest;
         }
         Ok(())
     }
