@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::Untranslatable;
 use crate::provider::catalog::{Profile, ToolIds, ToolTurnProof};
+use crate::provider::scan::Scanner;
 use crate::provider::write::to_json;
 
 /// What providers and SDKs add to an answer, which callers then append to the history as it is.
@@ -21,7 +22,7 @@ const AFTER_TOOL_RESULTS: &str = "I have the tool results.";
 
 /// The messages as raw JSON, or `None` to send them as they are. Malformed ones are left for the provider to explain.
 pub(super) fn fit(raw: &str, profile: &Profile) -> Result<Option<String>, Untranslatable> {
-    if !may_need_fitting(raw, profile) {
+    if (profile.plain_messages && is_plain_dialogue(raw)) || !may_need_fitting(raw, profile) {
         return Ok(None);
     }
     let Ok(mut messages) = serde_json::from_str::<Vec<Value>>(raw) else { return Ok(None) };
@@ -44,6 +45,22 @@ pub(super) fn fit(raw: &str, profile: &Profile) -> Result<Option<String>, Untran
         messages = in_strict_order(messages, profile)?;
     }
     Ok(Some(to_json(&messages.into(), raw.len())))
+}
+
+/// Nothing but the three oldest roles and their text, ending with a question: every provider takes that.
+fn is_plain_dialogue(raw: &str) -> bool {
+    let mut role = "";
+    let read = Scanner::new(raw).items(|message| {
+        message.fields(|json, name| match (name, json.value()?.escaped()?) {
+            ("role", known @ ("system" | "user" | "assistant")) => {
+                role = known;
+                Some(())
+            }
+            ("content", _) => Some(()),
+            _ => None,
+        })
+    });
+    read.is_some() && role == "user"
 }
 
 /// Searches the text, which is many times quicker than parsing it. Quotes in a prompt are escaped, so it cannot match.

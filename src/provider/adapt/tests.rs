@@ -33,7 +33,8 @@ fn tool_turn(ids: &[&str]) -> Vec<Value> {
 
 #[test]
 fn a_request_that_needs_no_change_is_not_copied() {
-    let plain = request(json!({ "model": "m", "messages": [{ "role": "user", "content": "a \"developer\"" }] }));
+    let dialogue = ["user", "assistant", "user"].map(|role| json!({ "role": role, "content": "a \"developer\"" }));
+    let plain = request(json!({ "model": "m", "messages": dialogue }));
     let odd =
         request(json!({ "model": "m", "messages": tool_turn(&[""]), "max_tokens": 1, "stream": true, "store": true }));
     let with_tools = request(json!({ "model": "m", "messages": tool_turn(&["call_1"]) }));
