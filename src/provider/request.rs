@@ -25,13 +25,14 @@ pub struct Request(Arc<Indexed>);
 
 struct Indexed {
     json: Box<str>,
-    fields: Vec<Field>,
+    fields: Box<[Field]>,
     /// Decoded only when it holds an escape; otherwise the model is a slice of `json`.
     unescaped_model: Option<Box<str>>,
     prompt_tokens: u32,
 }
 
 /// Positions in the text. `name` leaves out the quotes.
+#[derive(Clone)]
 struct Field {
     name: Range<u32>,
     value: Range<u32>,

@@ -1,8 +1,10 @@
 //! Finds the provider that can take the next attempt soonest, and waits for it: for a backoff, a circuit, a lane.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures_util::future::{Either, select};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -11,9 +13,8 @@ use super::flight::Flight;
 use super::route::{Next, Retry};
 use crate::engine::circuit::Gate;
 use crate::engine::failure::{Code, Failure, Outcome};
-use crate::engine::lane::{Ask, Permit};
+use crate::engine::lane::{Ask, Claim, Permit, Waiting};
 use crate::engine::options::Strategy;
-use crate::engine::runtime::sleep_until;
 use crate::monitor::millis;
 use crate::policy::limiter::{Cost, Reason};
 
@@ -28,40 +29,42 @@ struct Waits {
 }
 
 impl Call {
+    /// What lives across its `await` is most of what a waiting call costs.
     pub(super) async fn next_flight(&mut self) -> Outcome<Flight> {
         loop {
             let client = self.client.clone();
             // Made before the circuits are read, so that no change is missed.
-            let changed = client.changed.notified();
+            let changed = pin!(client.changed.notified());
             let now = Instant::now();
-            let mut waits = match self.look(now)? {
+            let (places, _claim, woken);
+            woken = match self.look(now)? {
                 Ok(flight) => return Ok(flight),
-                Err(waits) => waits,
+                Err(waits) => {
+                    let until = waits.time.map_or(self.deadline, |at| at.min(self.deadline));
+                    let (caller, called) = oneshot::channel();
+                    let claim = Arc::new(Mutex::new(Some(caller)));
+                    (places, _claim) = (self.line_up(waits, &claim)?, claim);
+                    tokio::time::timeout_at(until.into(), select(called, changed))
+                }
             };
-            self.take_seat(waits.lanes.first().map_or(self.current, |(stop, ..)| *stop))?;
-
-            let (sender, called) = oneshot::channel();
-            let claim = Arc::new(Mutex::new(Some(sender)));
-            let (lanes, until) = (std::mem::take(&mut waits.lanes), waits.time.unwrap_or(self.deadline));
-            let mut places = Vec::with_capacity(lanes.len());
-            for (stop, gate, ask) in lanes {
-                places.push((stop, gate, self.lane(stop).join(ask, stop, claim.clone())));
-            }
-            let granted = tokio::select! {
-                biased;
-                called = called => called.ok().flatten(),
-                () = changed => None,
-                () = sleep_until(Some(until.min(self.deadline))) => None,
-            };
+            let woken = woken.await;
             if !places.is_empty() {
                 self.queued += now.elapsed();
             }
-            let Some((stop, permit)) = granted else { continue };
+            let Ok(Either::Left((Ok(Some((stop, permit))), _))) = woken else { continue };
             let gate = places.into_iter().find_map(|(waiting, gate, _)| (waiting == stop).then_some(gate));
             if let Some(flight) = gate.and_then(|gate| self.use_grant(stop, gate, *permit)) {
                 return Ok(flight);
             }
         }
+    }
+
+    fn line_up(&mut self, waits: Waits, claim: &Claim) -> Outcome<Box<[(usize, Gate, Waiting)]>> {
+        self.take_seat(waits.lanes.first().map_or(self.current, |(stop, ..)| *stop))?;
+        let join = |(stop, gate, ask)| (stop, gate, self.lane(stop).join(ask, stop, claim.clone()));
+        let mut places = Vec::with_capacity(waits.lanes.len());
+        places.extend(waits.lanes.into_iter().map(join));
+        Ok(places.into())
     }
 
     fn use_grant(&mut self, stop: usize, gate: Gate, permit: Permit) -> Option<Flight> {

@@ -23,6 +23,7 @@ use super::upstream::Upstream;
 use crate::provider::adapt::Operation;
 use crate::provider::request::Request;
 use crate::provider::sdk::{Forwarded, SdkRequest, Target};
+use flight::Flight;
 use route::Stop;
 use settle::Answer;
 
@@ -79,7 +80,7 @@ struct Call {
     deadline: Instant,
     place: Place,
     /// In the order of trying.
-    stops: Vec<Stop>,
+    stops: Box<[Stop]>,
     /// The stop that the call would use if all were well.
     preferred: usize,
     /// The stop of the latest attempt that was no hedge.
@@ -103,10 +104,11 @@ pub fn start(id: u32, submission: Submission) -> Option<impl Future<Output = ()>
     client.stats.lock().fires += 1;
     match Call::new(id, submission) {
         Ok(mut call) => Some(async move {
-            if let Err(failure) = call.run().await {
-                call.fail(failure);
+            while call.is_running {
+                let flight = call.next_flight().await;
+                // Boxed, so that a call that only waits stays small.
+                Box::pin(call.advance(flight)).await;
             }
-            call.is_running = false;
         }),
         Err(failure) => {
             settle::refuse(&client, id, started, &failure);
@@ -137,7 +139,7 @@ impl Call {
             started,
             deadline: started + options.deadline.unwrap_or(usual_deadline),
             place: Place::last(options.priority),
-            stops: Vec::new(),
+            stops: Box::default(),
             preferred: 0,
             current: 0,
             attempts: 0,
@@ -153,21 +155,20 @@ impl Call {
             batch,
         });
         call.plan_route().map_err(Failure::invalid)?;
+        if call.client.options.hedge.is_some() {
+            call.client.hedge_budget.lock().deposit();
+        }
         call.is_running = true;
         Ok(call)
     }
 
-    async fn run(&mut self) -> Outcome<()> {
-        if self.client.options.hedge.is_some() {
-            self.client.hedge_budget.lock().deposit();
-        }
-        loop {
-            let flight = self.next_flight().await?;
-            // Boxed, so that a call that only waits stays small.
-            if Box::pin(self.fly(flight)).await?.is_break() {
-                return Ok(());
-            }
-        }
+    /// The call is still running afterwards only if it needs another attempt.
+    async fn advance(&mut self, flight: Outcome<Flight>) {
+        let flown = match flight {
+            Ok(flight) => self.fly(flight).await,
+            Err(failure) => Err(failure),
+        };
+        self.is_running = flown.map_err(|failure| self.fail(failure)).is_ok_and(|flow| flow.is_continue());
     }
 
     fn upstream(&self, stop: usize) -> &Upstream {

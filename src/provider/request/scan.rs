@@ -29,7 +29,12 @@ pub(super) fn assemble(skeleton: &str, marker: &str, lifted: &[String]) -> Resul
     let Scan { mut json, copied, fields, weight, .. } = scan;
     json.push_str(&skeleton[copied..]);
     check_size(json.len())?;
-    Ok(Indexed { json: json.into_boxed_str(), fields, unescaped_model: None, prompt_tokens: weight.tokens() })
+    Ok(Indexed {
+        json: json.into_boxed_str(),
+        fields: fields[..].into(),
+        unescaped_model: None,
+        prompt_tokens: weight.tokens(),
+    })
 }
 
 fn check_size(bytes: usize) -> Result<(), String> {
