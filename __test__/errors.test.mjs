@@ -110,3 +110,9 @@ test("errorHandler answers with the app's own status, and none of the provider's
   run = () => Promise.reject(new Error('mine'))
   assert.deepEqual(await get(), [418, 'mine', null])
 })
+
+test('a 429 whose limit is zero is not waited out', async (t) => {
+  const { client, mock } = await single(t)
+  mock.script({ status: 429, headers: { 'x-ratelimit-limit-req-minute': '0' } })
+  await assert.rejects(client.chatCompletion(request), { code: 'EQUOTA', attempts: 1 })
+})

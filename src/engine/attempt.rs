@@ -18,7 +18,7 @@ use crate::provider::anthropic;
 use crate::provider::catalog::Api;
 use crate::provider::classify::{Class, Refusal, classify};
 use crate::provider::http::{Response, WireError};
-use crate::provider::limit_signals::read_signals;
+use crate::provider::limit_signals::{allows_no_requests, read_signals};
 use crate::provider::sdk::{Head, Target};
 
 const REQUEST_ID_HEADERS: [&str; 3] = ["x-request-id", "request-id", "apim-request-id"];
@@ -93,7 +93,11 @@ impl Attempt {
         let (refusal, text) = if !(200..300).contains(&status) {
             // The status is the news, even if its body is lost.
             let text = body.text().await.unwrap_or_default();
-            (Box::new(classify(status, &text)), text)
+            let mut refusal = Box::new(classify(status, &text));
+            if status == 429 && allows_no_requests(&headers) {
+                refusal.class = Class::Quota;
+            }
+            (refusal, text)
         } else if let Some(Target::Verbatim { method, .. }) = self.target.as_deref() {
             self.permit.accepted(Instant::now(), &signals(None));
             let mut stream = OpenStream::verbatim(body, Head::of(status, &headers), self.permit);

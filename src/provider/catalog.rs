@@ -230,9 +230,10 @@ pub fn by_host(host: &str) -> &'static Profile {
     if AZURE_DOMAINS.iter().any(|domain| host.ends_with(domain)) {
         return &AZURE;
     }
-    // A subdomain is a region of the same service, as in eu.api.openai.com.
+    // A subdomain is a region of the same service, as in eu.api.openai.com and api.eu.mistral.ai.
     let serves = |profile: &&Profile| {
-        let subdomain = profile.base_url.split('/').nth(2).and_then(|own| host.strip_suffix(own));
+        let subdomain =
+            profile.base_url.split('/').nth(2).and_then(|own| host.strip_suffix(own.trim_start_matches("api.")));
         subdomain.is_some_and(|subdomain| subdomain.is_empty() || subdomain.ends_with('.'))
     };
     NAMED.iter().find(serves).unwrap_or(&GENERIC)
@@ -254,6 +255,7 @@ mod tests {
     fn regions_and_azure_resources_are_known_but_lookalikes_are_not() {
         for (host, name) in [
             ("EU.api.openai.com.", "openai"),
+            ("api.eu.mistral.ai", "mistral"),
             ("shop.openai.azure.com", "azure"),
             ("shop.services.ai.azure.com", "azure"),
             ("notopenrouter.ai", "generic"),

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::adapt::Dialect;
 use super::anthropic;
-use super::catalog::Api;
+use super::catalog::{self, Api};
 use super::http::{Destination, Response, Transport, WireError};
 use super::surroundings::Surroundings;
 
@@ -135,7 +135,9 @@ pub fn parse_base_url(text: &str) -> Result<Url, &'static str> {
     }
     let path = url.path().trim_end_matches('/');
     let path = PASTED_PATHS.iter().find_map(|pasted| path.strip_suffix(pasted)).unwrap_or(path).to_owned();
-    url.set_path(path.trim_end_matches('/'));
+    // Anthropic's, Groq's and Mistral's own SDKs take the bare host, and add the rest of the path themselves.
+    let known = path.is_empty().then(|| Url::parse(catalog::by_host(url.host_str()?).base_url).ok()).flatten();
+    url.set_path(known.as_ref().map_or(&*path, Url::path).trim_end_matches('/'));
     url.set_fragment(None);
     Ok(url)
 }
@@ -167,6 +169,10 @@ mod tests {
             ("https://h.test/v1/", "https://h.test/v1/chat/completions"),
             (" https://h.test/v1/chat/completions/\n", "https://h.test/v1/chat/completions"),
             ("https://h.test", "https://h.test/chat/completions"),
+            ("https://api.groq.com/", "https://api.groq.com/openai/v1/chat/completions"),
+            ("https://api.eu.mistral.ai", "https://api.eu.mistral.ai/v1/chat/completions"),
+            ("https://api.deepseek.com", "https://api.deepseek.com/chat/completions"),
+            ("https://api.deepseek.com/beta", "https://api.deepseek.com/beta/chat/completions"),
             (
                 "https://h.test/d/x/chat/completions?api-version=1#a",
                 "https://h.test/d/x/chat/completions?api-version=1",

@@ -20,6 +20,8 @@ struct Fields<'a> {
     limit: Option<&'a str>,
     remaining: Option<&'a str>,
     reset: Option<&'a str>,
+    /// Azure's: the seconds that the limit is for.
+    period: Option<&'a str>,
 }
 
 #[derive(Default)]
@@ -71,6 +73,7 @@ impl<'a> Found<'a> {
             "limit" => Some(&mut fields.limit),
             "remaining" => Some(&mut fields.remaining),
             "reset" => Some(&mut fields.reset),
+            "renewalperiod" => Some(&mut fields.period),
             _ => None,
         }
     }
@@ -81,7 +84,8 @@ impl Fields<'_> {
         let limit = number(self.limit?).filter(|limit| *limit >= 1.0)?;
         let remaining = number(self.remaining?)?.min(limit);
         let reset = self.reset.and_then(span).filter(|reset| !reset.is_zero());
-        Some(Quota { counts, limit, remaining, reset, daily: reset.is_some_and(|reset| reset > OVER_A_MINUTE) })
+        let daily = reset.max(self.period.and_then(span)) > Some(OVER_A_MINUTE);
+        Some(Quota { counts, limit, remaining, reset, daily })
     }
 
     fn rounded_quota(&self, counts: Counts) -> Option<Quota> {
@@ -118,9 +122,12 @@ pub fn read_signals(
 
     let requests = found.requests.quota(Counts::Requests);
     let reserved = [found.tokens, found.project_tokens].map(|fields| fields.quota(Counts::ReservedTokens));
+    // Azure may send a zero here beside a real wait in seconds.
+    let exact_wait = found.retry_after_ms.and_then(|ms| seconds(number(ms)? / 1000.0));
     let mut signals = Signals {
-        retry_after: (found.retry_after_ms.and_then(|ms| seconds(number(ms)? / 1000.0)))
-            .or_else(|| retry_after(found.retry_after?, wall)),
+        retry_after: (exact_wait.filter(|wait| !wait.is_zero()))
+            .or_else(|| retry_after(found.retry_after?, wall))
+            .or(exact_wait),
         requests: requests.map(|quota| Quota { daily: quota.daily || requests_per_day, ..quota }),
         tokens: (found.input_tokens.rounded_quota(Counts::InputTokens))
             .or_else(|| reserved.into_iter().flatten().min_by(|a, b| a.remaining.total_cmp(&b.remaining)))
@@ -135,11 +142,17 @@ pub fn read_signals(
     signals
 }
 
+/// Mistral answers with a 429 for a model that the key's plan does not include. No wait will clear that.
+pub fn allows_no_requests(headers: &HeaderMap) -> bool {
+    headers.get("x-ratelimit-limit-req-minute").is_some_and(|limit| limit == "0")
+}
+
 fn add_hints(signals: &mut Signals, unnamed: Fields, body: &str, wall: SystemTime) {
     let in_body = || Fields {
         limit: json_value(body, "\"X-RateLimit-Limit\""),
         remaining: json_value(body, "\"X-RateLimit-Remaining\""),
         reset: json_value(body, "\"X-RateLimit-Reset\""),
+        period: None,
     };
     let window = unnamed.unnamed_quota(wall).or_else(|| in_body().unnamed_quota(wall));
     let phrases = ["ry again in ", "etry after ", "etry in "];

@@ -158,6 +158,20 @@ fn groq_counts_requests_by_the_day_and_names_the_minute_only_in_a_refusal() {
 }
 
 #[test]
+fn azure_may_state_a_limits_period_and_a_wait_of_zero_beside_a_real_one() {
+    for (period, daily) in [("60", false), ("86400", true)] {
+        let signals = read(&[
+            ("x-ratelimit-limit-requests", "150"),
+            ("x-ratelimit-remaining-requests", "149"),
+            ("x-ratelimit-renewalperiod-requests", period),
+        ]);
+        assert_eq!(signals.requests.unwrap().daily, daily);
+    }
+    assert_eq!(millis(read(&[("retry-after-ms", "0"), ("retry-after", "2")])), Some(2000));
+    assert_eq!(millis(read(&[("retry-after-ms", "0")])), Some(0));
+}
+
+#[test]
 fn a_quota_that_takes_minutes_to_return_is_not_one_a_minute() {
     let signals = read(&[
         ("x-ratelimit-limit-requests", "1000"),
