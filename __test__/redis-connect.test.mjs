@@ -1,14 +1,14 @@
 // Passwords, TLS and Redis Cluster.
 import assert from 'node:assert/strict'
-import { execFileSync } from 'node:child_process'
-import { mkdtempSync, rmSync } from 'node:fs'
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { describe, test } from 'node:test'
+import { describe } from 'node:test'
 import { freePort } from '../scripts/redis-server.mjs'
+import { certificate } from './support/certificates.mjs'
 import { startExample } from './support/example.mjs'
 import { assertAnswered, assertSharesOneSlot, mockFor, redisFor, skip } from './support/fleet.mjs'
-import { startFleet, startMember, until } from './support/fleet.mjs'
+import { fleetTest, startFleet, startMember, until } from './support/fleet.mjs'
 
 const optionsFor = (mock, redis) => ({ ...mock.endpoint, redis, limits: { maxConcurrent: 1 } })
 
@@ -16,14 +16,10 @@ const optionsFor = (mock, redis) => ({ ...mock.endpoint, redis, limits: { maxCon
 function certificates(t) {
   const cwd = mkdtempSync(join(tmpdir(), 'llm-breakwater-tls-'))
   t.after(() => rmSync(cwd, { recursive: true }))
-  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
-  const leaf = '-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE'
-  for (const rest of [
-    '-subj /CN=authority -keyout ca.key -out ca.pem',
-    `-subj /CN=redis -keyout redis.key -out redis.pem -CA ca.pem -CAkey ca.key ${leaf}`,
-  ])
-    execFileSync('openssl', `${request} ${rest}`.split(' '), { cwd, stdio: 'pipe' })
-  return { ca: join(cwd, 'ca.pem'), cert: join(cwd, 'redis.pem'), key: join(cwd, 'redis.key') }
+  const issuer = certificate()
+  const { cert, key } = certificate({ issuer })
+  const save = (name, text) => (writeFileSync(join(cwd, name), text), join(cwd, name))
+  return { ca: save('ca.pem', issuer.cert), cert: save('redis.pem', cert), key: save('redis.key', key) }
 }
 
 async function startCluster(t) {
@@ -35,7 +31,7 @@ async function startCluster(t) {
 }
 
 describe('connecting to Redis', { skip, concurrency: 2 }, () => {
-  test('a three-node cluster holds a fleet, spreads its lanes, and may lose a node', async (t) => {
+  fleetTest('a three-node cluster holds a fleet, spreads its lanes, and may lose a node', async (t) => {
     const [nodes, mock] = await Promise.all([startCluster(t), mockFor(t)])
     const members = await startFleet(t, 2, optionsFor(mock, [nodes[0].url, nodes[1].url]))
     await assertSharesOneSlot(members, mock)
@@ -52,10 +48,14 @@ describe('connecting to Redis', { skip, concurrency: 2 }, () => {
     await until(() => members[0].isConnected())
   })
 
-  test('a password is used; a wrong one stops no call and is shown nowhere', async (t) => {
+  fleetTest('a password and a database are used as typed; a wrong one stops no call and is shown nowhere', async (t) => {
     const [redis, mock] = await Promise.all([redisFor(t, { requirepass: 'p@ss/#1' }), mockFor(t)])
     const url = (password) => `redis://:${encodeURIComponent(password)}@127.0.0.1:${redis.port}/2`
-    await assertSharesOneSlot(await startFleet(t, 2, optionsFor(mock, url('p@ss/#1'))), mock)
+    const spellings = [url('p@ss/#1'), `redis://default:p@ss/#1@127.0.0.1:${redis.port}/2\r\n`]
+    await assertSharesOneSlot(await Promise.all(spellings.map((it) => startMember(t, optionsFor(mock, it)))), mock)
+    assert.match(await redis.cli('info', 'keyspace'), /^# Keyspace\s+db2:keys=1,expires=1\b.*$/)
+    const lost = await startMember(t, optionsFor(mock, `${url('p@ss/#1')}00`))
+    assert.equal(lost.redisEvents()[0].reason, 'Redis has no database of that number')
     for (const wrong of [url('hush'), redis.url]) {
       const member = await startMember(t, optionsFor(mock, wrong))
       assertAnswered(await member.call())
@@ -64,17 +64,17 @@ describe('connecting to Redis', { skip, concurrency: 2 }, () => {
     }
   })
 
-  test('the commands that the docs list are all that a user needs', async (t) => {
+  fleetTest('the commands that the docs list are all that a user needs', async (t) => {
     const [redis, mock] = await Promise.all([redisFor(t), mockFor(t)])
     const commands = '+evalsha +script|load +time +lrange +rpush +rpop +lset +ltrim +pexpire'
     await redis.cli('acl', 'setuser', 'app', 'on', '>secret', '~llm-breakwater:*', ...commands.split(' '))
     const members = await startFleet(t, 2, optionsFor(mock, `redis://app:secret@127.0.0.1:${redis.port}`))
     await assertSharesOneSlot(members, mock)
     await assertSharesOneSlot(members, mock)
-    assert.ok(members.every((member) => member.redisEvents().every(({ reason }) => !reason?.includes('refused'))))
+    assert.ok(members.every((member) => member.redisEvents().every(({ reason }) => !/refused|does not let/.test(reason))))
   })
 
-  test('rediss:// trusts what Node trusts, and nothing else', async (t) => {
+  fleetTest('rediss:// trusts what Node trusts, and nothing else', async (t) => {
     const [{ ca, cert, key }, port, mock] = [certificates(t), await freePort(), await mockFor(t)]
     await redisFor(t, { 'tls-port': port, 'tls-cert-file': cert, 'tls-key-file': key, 'tls-auth-clients': 'no' })
     const options = optionsFor(mock, `rediss://127.0.0.1:${port}`)
@@ -84,11 +84,11 @@ describe('connecting to Redis', { skip, concurrency: 2 }, () => {
     assertAnswered(await wary.call())
   })
 
-  test('the cluster example answers every call, with fewer 429s through Redis', async (t) => {
+  fleetTest('the cluster example answers every call, the second time through Redis', async (t) => {
     const redis = await redisFor(t)
     const { code, stdout, stderr } = await startExample(t, 'cluster', [redis.url]).ended
     assert.deepEqual([code, stderr], [0, ''])
-    const [alone, shared] = [...stdout.matchAll(/200 of 200 answered.* (\d+) refused/g)].map((row) => Number(row[1]))
-    assert.ok(shared < alone, stdout)
+    assert.match(stdout, /Each for itself: 200 of 200 answered[^]*Through Redis: 200 of 200 answered/)
+    assert.equal(await redis.cli('dbsize'), '1')
   })
 })

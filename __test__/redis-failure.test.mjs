@@ -1,10 +1,10 @@
 // Redis is never the outage.
 import assert from 'node:assert/strict'
-import { describe, test } from 'node:test'
+import { describe } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { freePort } from '../scripts/redis-server.mjs'
 import { assertAnswered, assertSharesOneSlot, mockFor, redisFor, skip } from './support/fleet.mjs'
-import { startFleet, startMember, until } from './support/fleet.mjs'
+import { fleetTest, startFleet, startMember, timed, until } from './support/fleet.mjs'
 
 async function setUp(t, size, limits) {
   const [redis, mock] = await Promise.all([redisFor(t), mockFor(t)])
@@ -35,7 +35,7 @@ const FAILURES = {
 }
 
 describe('a fleet whose Redis or processes fail', { skip, concurrency: 3 }, () => {
-  test("a killed process's slot comes back within 15 s, while a live call keeps its own", async (t) => {
+  fleetTest("a killed process's slot comes back within 15 s, while a live call keeps its own", async (t) => {
     const { mock, members } = await setUp(t, 3, { maxConcurrent: 2 })
     const [live, killed, waiting] = members
     mock.set({ outage: { fault: 'hang' } })
@@ -53,38 +53,36 @@ describe('a fleet whose Redis or processes fail', { skip, concurrency: 3 }, () =
   })
 
   for (const [name, fail] of Object.entries(FAILURES)) {
-    test(`${name}: calls go on after one short wait, the event says so, and sharing resumes`, async (t) => {
+    const play = async (t) => {
       const { redis, mock, members } = await setUp(t, 2, { maxConcurrent: 1 })
       const cure = await fail(redis, t)
       for (const member of members) {
-        const outcomes = await member.series(20)
-        assertAnswered(outcomes)
-        // The promise is 250 ms. The rest is for a loaded machine; a wait for each call would come to 4 s.
-        const waited = outcomes.reduce((sum, { queued }) => sum + queued, 0)
-        assert.ok(waited < 750, `waited ${waited} ms`)
+        assertAnswered(await member.call())
         await until(() => !member.isConnected())
         assert.match(member.redisEvents().at(-1).reason, /^Redis /)
+        const later = await member.series(20)
+        assertAnswered(later)
+        assert.deepEqual(later.filter(({ queued }) => queued > 0), [])
       }
       await cure()
-      await until(() => members.every((member) => member.isConnected()))
-      for (const member of members) await member.call()
       await assertSharesOneSlot(members, mock)
+    }
+    fleetTest(`${name}: only the first call waits, the event says so, and sharing resumes`, play, {
+      stalls: Number(name === 'frozen'),
     })
   }
 
-  test('without Redis, each process keeps to its share of the limits', async (t) => {
+  fleetTest('without Redis, each process keeps to its share of the limits', async (t) => {
     const { redis, mock, members } = await setUp(t, 2, { rpm: 2400, maxConcurrent: 4 })
     await redis.stop()
-    const from = mock.requests.length
-    assertAnswered(await members[0].burst(40))
-    const took = mock.requests.at(-1).at - mock.requests[from].at
-    assert.ok(took > 1400, `40 calls at half of 40 a second took ${took} ms`)
+    const took = await timed(() => members[0].burst(40))
+    assert.ok(took > 1800, `40 calls at half of 40 a second took ${took} ms`)
     mock.set({ latency: 300 })
     assertAnswered(await members[0].burst(6))
     assert.ok(mock.stats.maxInFlight <= 2, `${mock.stats.maxInFlight} in flight`)
   })
 
-  test('a flushed Redis is given back what the fleet knew', async (t) => {
+  fleetTest('a flushed Redis is given back what the fleet knew', async (t) => {
     const { redis, mock, members, options } = await setUp(t, 2, { maxConcurrent: 1 })
     mock.set({ limits: { rpm: 5000 } })
     await members[0].series(2)
@@ -97,19 +95,17 @@ describe('a fleet whose Redis or processes fail', { skip, concurrency: 3 }, () =
     assert.equal((await late.status()).providers[0].limits.rpm, 5000)
   })
 
-  test('a Redis that is down from the start is joined when it comes', async (t) => {
+  fleetTest('a Redis that is down from the start is joined when it comes', async (t) => {
     const [port, mock] = await Promise.all([freePort(), mockFor(t)])
     const options = { ...mock.endpoint, redis: `redis://127.0.0.1:${port}`, limits: { maxConcurrent: 1 } }
     const members = await startFleet(t, 2, options)
     assertAnswered(await members[0].series(3))
     assert.deepEqual(members[0].redisEvents(), [{ name: 'redis', connected: false, reason: 'Redis cannot be reached' }])
     await redisFor(t, { port })
-    await until(() => members.every((member) => member.isConnected()))
-    await members[0].call()
     await assertSharesOneSlot(members, mock)
   })
 
-  test('the connection keeps no process alive, whether Redis answers or not', async (t) => {
+  fleetTest('the connection keeps no process alive, whether Redis answers or not', async (t) => {
     const { redis, members, options } = await setUp(t, 1)
     redis.child.kill('SIGSTOP')
     const connecting = await startMember(t, options, { early: true })

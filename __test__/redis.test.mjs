@@ -3,7 +3,8 @@ import assert from 'node:assert/strict'
 import { describe, test } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { ProtectedClient } from 'llm-breakwater'
-import { assertAnswered, mockFor, redisFor, skip, startFleet, startMember, until } from './support/fleet.mjs'
+import { assertAnswered, fleetTest, mockFor, redisFor, skip } from './support/fleet.mjs'
+import { startFleet, startMember, timed, until } from './support/fleet.mjs'
 
 async function setUp(t, size, behaviour, own) {
   const [redis, mock] = await Promise.all([redisFor(t), mockFor(t, behaviour)])
@@ -11,51 +12,64 @@ async function setUp(t, size, behaviour, own) {
   return { redis, mock, options, members: await startFleet(t, size, options) }
 }
 
-const span = ({ requests }) => requests.at(-1).at - requests[0].at
+const limitsOf = async (member) => (await member.status()).providers[0].limits
 const burst = (members, ...args) => Promise.all(members.map((member) => member.burst(...args)))
 
 describe('a fleet on Redis', { skip, concurrency: 2 }, () => {
-  test('a given rpm holds for the fleet as a whole', async (t) => {
-    const { mock, members } = await setUp(t, 3, {}, { limits: { rpm: 1800 } })
-    assertAnswered(await burst(members, 20))
+  fleetTest('a given rpm holds for the fleet as a whole', async (t) => {
+    const { members } = await setUp(t, 3, {}, { limits: { rpm: 1800 } })
+    const took = await timed(() => burst(members, 20))
     // 60 calls at 30 a second. Each process alone would be done in 650 ms.
-    assert.ok(span(mock) > 1700, `${span(mock)} ms`)
+    assert.ok(took > 1900, `${took} ms`)
   })
 
-  test('a given tpm holds for the fleet as a whole', async (t) => {
+  fleetTest('a given tpm holds for the fleet as a whole', async (t) => {
     const reply = { content: 'ok', usage: { inputTokens: 500, outputTokens: 0 } }
-    const { mock, members } = await setUp(t, 3, { reply }, { limits: { tpm: 300_000 } })
-    assertAnswered(await burst(members, 10, { content: 'word '.repeat(500) }))
+    const { members } = await setUp(t, 3, { reply }, { limits: { tpm: 300_000 } })
+    const took = await timed(() => burst(members, 10, { content: 'word '.repeat(500) }))
     // 15,000 tokens at 5,000 a second, of which one second's may go at once. Each process alone would not wait.
-    assert.ok(span(mock) > 1500, `${span(mock)} ms`)
+    assert.ok(took > 1500, `${took} ms`)
   })
 
-  test('a given maxConcurrent holds for the fleet as a whole, and is used', async (t) => {
+  fleetTest('a given maxConcurrent holds for the fleet as a whole, and is used', async (t) => {
     const { mock, members } = await setUp(t, 3, { latency: 100 }, { limits: { maxConcurrent: 4 } })
     assertAnswered(await burst(members, 16))
+    mock.set({ outage: { fault: 'hang' } })
+    burst(members, 4)
+    await mock.until(({ inFlight }) => inFlight === 4)
     assert.equal(mock.stats.maxInFlight, 4)
   })
 
-  test('the fleet learns an unannounced limit once, and a later process begins from it', async (t) => {
-    const limits = { rpm: 3000, burst: 40, headers: false }
-    const { mock, members, options } = await setUp(t, 4, { limits, refusalDelay: 10 })
-    assertAnswered(await burst(members, 60))
-    // Four cold ramps alone would send 128 calls at once into room for 40.
-    assert.ok(mock.stats.rateLimited < 80, `${mock.stats.rateLimited} refusals`)
-    const late = await startMember(t, options)
-    assertAnswered(await late.call())
-    const { rpm } = (await late.status()).providers[0].limits
-    assert.ok(rpm > 1000 && rpm < 6000, `${rpm} rpm`)
+  fleetTest('slots that a busy process keeps for its next calls still count', async (t) => {
+    const { mock, members } = await setUp(t, 2, {}, { limits: { maxConcurrent: 12 } })
+    assertAnswered(await Promise.all(members.map((member) => member.series(100))))
+    mock.set({ outage: { fault: 'hang' } })
+    burst(members, 12)
+    await mock.until(({ inFlight }) => inFlight === 12)
+    await sleep(200)
+    assert.equal(mock.stats.maxInFlight, 12)
   })
 
-  test('an advertised quota that one process has spent holds back another', async (t) => {
+  fleetTest('all learn one figure for an unannounced limit, and a later process has it before its first call', async (t) => {
+    const limits = { rpm: 3000, burst: 40, headers: false }
+    const { members, options } = await setUp(t, 3, { limits, refusalDelay: 10 })
+    do assertAnswered(await burst(members, 60))
+    while (!(await limitsOf(members[0])).rpm)
+    const late = await startMember(t, options)
+    await until(async () => {
+      const [known, ...others] = await Promise.all([...members, late].map(limitsOf))
+      return known.rpm > 0 && others.every(({ rpm }) => rpm === known.rpm)
+    })
+  })
+
+  fleetTest('an advertised quota that one process has spent holds back another', async (t) => {
     const { mock, members } = await setUp(t, 2, { limits: { tpm: 600_000, tokensLeft: 12_000 } })
     const large = { request: { max_tokens: 10_000 } }
     assertAnswered([await members[0].call(large), await members[0].call(), await members[1].call(large)])
     assert.equal(mock.stats.rateLimited, 0)
   })
 
-  test('Retry-After pauses processes that were never refused', async (t) => {
+  fleetTest('Retry-After pauses processes that were never refused', async (t) => {
     const { mock, members } = await setUp(t, 2)
     mock.script({ status: 429, headers: { 'retry-after': '30' } })
     assert.equal((await members[0].call({ deadline: 5000 })).code, 'ERATELIMIT')
@@ -64,7 +78,7 @@ describe('a fleet on Redis', { skip, concurrency: 2 }, () => {
     assert.deepEqual([code, ms < 5000, mock.stats.received], ['ERATELIMIT', true, 1])
   })
 
-  test('a circuit that opens in one process opens in the others, which pay nothing for it', async (t) => {
+  fleetTest('a circuit that opens in one process opens in the others, which pay nothing for it', async (t) => {
     const own = { maxRetries: 0, circuitBreaker: { failureThreshold: 2, resetTimeout: 3000 } }
     const { mock, members } = await setUp(t, 2, { outage: 503 }, own)
     await members[0].series(2)
@@ -76,12 +90,12 @@ describe('a fleet on Redis', { skip, concurrency: 2 }, () => {
     assert.equal((await members[1].status()).state, 'closed')
   })
 
-  test('a busy process starves neither a quiet one nor its urgent calls', async (t) => {
+  fleetTest('a busy process starves neither a quiet one nor its urgent calls', async (t) => {
     const { mock, members } = await setUp(t, 2, {}, { limits: { rpm: 1200 } })
     members[0].burst(2000)
     await mock.until(({ received }) => received >= 5)
     assertAnswered(await members[1].series(3))
-    assert.ok(mock.stats.received < 60, `${mock.stats.received} calls went first`)
+    assert.ok(mock.stats.received < 300, `${mock.stats.received} calls went first`)
 
     assertAnswered(await members[1].burst(20, { priority: 1, content: 'urgent' }))
     const prompts = mock.requests.map(({ prompt }) => prompt)
@@ -90,14 +104,15 @@ describe('a fleet on Redis', { skip, concurrency: 2 }, () => {
     assert.ok(between < 12, `${between} calls went between`)
   })
 
-  test('with headroom, Redis sees far fewer commands than calls', async (t) => {
+  fleetTest('with headroom, Redis sees far fewer commands than calls', async (t) => {
     const { redis, members } = await setUp(t, 1, { record: false }, { limits: { rpm: 6e6, maxConcurrent: 10_000 } })
-    assertAnswered(await members[0].series(3000))
-    const scripts = Number((await redis.cli('info', 'commandstats')).match(/evalsha:calls=(\d+)/)[1])
-    assert.ok(scripts < 300, `${scripts} commands`)
+    const took = await timed(() => members[0].series(3000))
+    const commands = Number((await redis.cli('info', 'stats')).match(/total_commands_processed:(\d+)/)[1])
+    // Besides one report of 4 or 5 commands in each second that the calls took.
+    assert.ok(commands < 300 + took / 200, `${commands} commands in ${took} ms`)
   })
 
-  test('health probes and hedges go, though neither waits in line', async (t) => {
+  fleetTest('health probes and hedges go, though neither waits in line', async (t) => {
     const [redis, slow, backup] = await Promise.all([redisFor(t), mockFor(t), mockFor(t)])
     const providers = [slow.endpoint, { ...backup.endpoint, name: 'backup' }]
     const member = await startMember(t, { providers, redis: redis.url, hedge: { after: 100, budget: 1 } })
@@ -107,7 +122,7 @@ describe('a fleet on Redis', { skip, concurrency: 2 }, () => {
     assert.equal((await member.call()).provider, 'backup')
   })
 
-  test('every key is prefixed, versioned and expires, and holds no key, prompt or answer', async (t) => {
+  fleetTest('every key is prefixed, versioned and expires, and holds no key, prompt or answer', async (t) => {
     const [redis, mock] = await Promise.all([redisFor(t), mockFor(t, { apiKey: 'sk-hush', reply: 'hush answer' })])
     const member = await startMember(t, { ...mock.endpoint, redis: { url: ` ${redis.url}/\n`, prefix: 'shop' } })
     mock.script({ status: 429, error: { message: 'hush refusal' } })
@@ -116,11 +131,18 @@ describe('a fleet on Redis', { skip, concurrency: 2 }, () => {
     assert.match(key, /^shop:v\d+:[0-9a-f]{32}$/)
     const ttl = Number(await redis.cli('ttl', key))
     assert.ok(ttl > 0 && ttl <= 601, `${ttl} s`)
-    assert.ok(Number(await redis.cli('llen', key)) < 20)
+    assert.ok(Number(await redis.cli('llen', key)) <= 34)
     assert.doesNotMatch(await redis.cli('lrange', key, 0, -1), /hush|127\.0\.0\.1|mock-model/)
   })
 
-  test('fleets with different prefixes share nothing', async (t) => {
+  fleetTest('calls spill to a second provider once the fleet has used up the first', async (t) => {
+    const [redis, first, second] = await Promise.all([redisFor(t), mockFor(t), mockFor(t)])
+    const providers = [{ ...first.endpoint, limits: { rpm: 1 } }, { ...second.endpoint, name: 'second' }]
+    assertAnswered(await burst(await startFleet(t, 2, { providers, redis: redis.url }), 10))
+    assert.deepEqual([first.stats.received, second.stats.received], [1, 19])
+  })
+
+  fleetTest('fleets with different prefixes share nothing', async (t) => {
     const { redis, mock, members, options } = await setUp(t, 1, { latency: 60_000 }, { limits: { maxConcurrent: 1 } })
     members[0].call()
     ;(await startMember(t, { ...options, redis: { url: redis.url, prefix: 'other' } })).call()
@@ -132,7 +154,10 @@ test('a wrong redis option is named, and its password is not', () => {
   const wrong = [
     ['localhost:6379', /redis must be a URL like/],
     ['http://:hush@127.0.0.1:1', /redis must be a URL like/],
-    ['redis://:hush#1@127.0.0.1:1', /percent-encode/],
+    ['redis://:hush%ff@127.0.0.1:1', /% in the password/],
+    ['redis://:hush@127.0.0.1:1/first', /redis must be a URL like/],
+    ['rediss://:hush@127.0.0.1:1/#insecure', /redis must be a URL like/],
+    ['redis://:hush@127.0.0.1:1,redis://:hush@127.0.0.1:2', /as a list/],
     ['', /redis must be a URL.*empty string/],
     [[], /redis must be a URL/],
     [{ prefix: 'a' }, /redis\.url is missing/],

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict'
 import { fork } from 'node:child_process'
 import { once } from 'node:events'
+import { test } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { startMockProvider } from 'llm-breakwater/testing'
 import { hasRedis, startRedis } from '../../scripts/redis-server.mjs'
@@ -8,6 +9,28 @@ import { hasRedis, startRedis } from '../../scripts/redis-server.mjs'
 const MISSING = 'redis-server is not installed (scripts/install-redis.sh installs it)'
 export const skip = !hasRedis() && MISSING
 if (skip && process.env.REQUIRE_REDIS === '1') throw new Error(MISSING)
+
+/**
+ * On a starved machine Redis may answer too late, and the fleet then rightly stops sharing. Such a run proves nothing
+ * about sharing, so it is made again. `stalls` is how often the test itself freezes Redis for a process.
+ */
+export function fleetTest(name, play, { stalls = 0 } = {}) {
+  test(name, { timeout: 180_000 }, async (t) => {
+    for (let run = 1; ; run++) {
+      const ends = []
+      const stage = { after: (end) => ends.push(end), eventLists: [] }
+      const isStall = ({ reason }) => reason === 'Redis did not answer in time'
+      try {
+        return await play(stage)
+      } catch (error) {
+        if (run === 4 || stage.eventLists.every((events) => events.filter(isStall).length <= stalls)) throw error
+        t.diagnostic('Redis was late, so the test is run again')
+      } finally {
+        for (const end of ends.toReversed()) await end()
+      }
+    }
+  })
+}
 
 export async function redisFor(t, settings) {
   const redis = await startRedis(settings)
@@ -21,7 +44,7 @@ export async function mockFor(t, options) {
   return mock
 }
 
-export async function until(condition, timeout = 15_000) {
+export async function until(condition, timeout = 30_000) {
   const end = performance.now() + timeout
   while (!(await condition())) {
     assert.ok(performance.now() < end, `never true: ${condition}`)
@@ -35,6 +58,7 @@ export async function startMember(t, options, { env, early } = {}) {
   const exited = once(child, 'exit')
   t.after(() => child.kill('SIGKILL'))
   const events = []
+  t.eventLists.push(events)
   const replies = []
   child.on('message', ({ event, id, value }) => (event ? events.push(event) : replies[id](value)))
   const command =
@@ -67,4 +91,11 @@ export async function assertSharesOneSlot(members, mock) {
   assertAnswered(await Promise.all(members.map((member) => member.burst(3))))
   const times = mock.requests.slice(from).map(({ at }) => at)
   assert.deepEqual(times.slice(1).filter((at, index) => at - times[index] < 50), [], `sent at ${times}`)
+}
+
+/** Milliseconds. A loaded machine only adds to them, so they suit a lower bound. */
+export async function timed(work) {
+  const start = performance.now()
+  assertAnswered(await work())
+  return performance.now() - start
 }

@@ -2,6 +2,7 @@
 //!
 //! `cargo test --test simulation -- --nocapture` prints every figure beside its bound.
 
+mod fleet;
 mod provider;
 mod scale;
 mod storms;

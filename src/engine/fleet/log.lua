@@ -1,6 +1,6 @@
 -- A lane's log is one list: a snapshot, then the reports made since. Each item starts with a stamp of 16 digits.
 -- This appends a report and returns what its author has not read. It looks inside neither.
-local key, since, report, snapshot, keep_ms = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4]
+local key, since, report, snapshot, keep_ms, renews = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5] == '1'
 
 -- No report: only a test that the key can be written.
 if report == '' then
@@ -15,7 +15,10 @@ if #log == 0 then
   if tonumber(since) > 0 and snapshot == '' then return { 0, 0, {} } end
   log[1] = since .. snapshot
   redis.call('RPUSH', key, log[1])
+  renews = true
 end
+
+if renews then redis.call('PEXPIRE', key, keep_ms) end
 
 local read = 0
 for index, item in ipairs(log) do
@@ -27,7 +30,6 @@ local now, last = time[1] * 1e6 + time[2], tonumber(log[#log]:sub(1, 16))
 if now <= last and now > last - 1e6 then now = last + 1 end
 log[#log + 1] = string.format('%016.0f', now) .. report
 redis.call('RPUSH', key, log[#log])
-redis.call('PEXPIRE', key, keep_ms)
 
 local length = #log - 1
 if read > 1 and snapshot ~= '' then

@@ -6,6 +6,7 @@ use std::time::Duration;
 use redis::aio::MultiplexedConnection;
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
+use redis::io::tcp::TcpSettings;
 use redis::{AsyncConnectionConfig, ConnectionAddr, ErrorKind, RedisError, Script, ServerErrorKind, TlsCertificates};
 
 use crate::engine::options::{Checked, RedisOptions};
@@ -37,16 +38,17 @@ impl Server {
         let uses_tls = options.nodes.iter().any(|node| matches!(node.addr(), ConnectionAddr::TcpTls { .. }));
         let roots = uses_tls.then(|| surroundings.root_certificates().into_bytes());
         let roots = roots.map(|pem| TlsCertificates { client_tls: None, root_cert: Some(pem) });
+        let tcp = TcpSettings::default().set_nodelay(true);
         if options.is_cluster {
             // A retry would outlast the wait. Two follow a slot that has moved.
-            let mut builder = ClusterClient::builder(options.nodes.clone()).retries(2);
+            let mut builder = ClusterClient::builder(options.nodes.clone()).retries(2).tcp_settings(tcp);
             if let Some(roots) = roots {
                 builder = builder.certs(roots);
             }
             let cluster = builder.build().map(|client| Self::Cluster(Box::new(client)));
             return cluster.map_err(|_| "a Redis cluster's URLs must share one scheme, user and password".into());
         }
-        let node = options.nodes[0].clone();
+        let node = options.nodes[0].clone().set_tcp_settings(tcp);
         let client = match roots {
             Some(roots) => redis::Client::build_with_tls(node, roots),
             None => redis::Client::open(node),
@@ -68,7 +70,7 @@ impl Connection {
     pub async fn post(&mut self, key: &str, post: &Post) -> Result<Page, Trouble> {
         let mut script = SCRIPT.key(key);
         script.arg(format!("{:0STAMP_DIGITS$}", post.since)).arg(&post.report).arg(&post.snapshot);
-        script.arg(post.keep_for.as_millis() as u64);
+        script.arg(post.keep_for.as_millis() as u64).arg(post.renews);
         let (length, has_snapshot, items): (usize, bool, Vec<Vec<u8>>) = match self {
             Self::Single(connection) => script.invoke_async(connection).await,
             Self::Cluster(connection) => script.invoke_async(connection).await,
@@ -89,6 +91,8 @@ fn trouble(error: RedisError) -> Trouble {
         (ErrorKind::Server(ServerErrorKind::ReadOnly), _) => "is read-only",
         (ErrorKind::Server(ServerErrorKind::Moved), _) => "is a cluster, whose URLs must be given as a list",
         (_, Some("OOM")) => "is out of memory",
+        (_, Some("NOPERM")) => "does not let this user run a command or use a key",
+        _ if error.to_string().contains("switch database") => "has no database of that number",
         (_, Some(_)) => "refused a command",
         _ if error.is_timeout() => TOO_SLOW,
         _ if error.to_string().contains("certificate") => "has a certificate that is not trusted",

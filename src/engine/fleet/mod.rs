@@ -85,12 +85,23 @@ impl Link {
         lane[..16].iter().fold(self.prefix.clone(), |key, byte| format!("{key}{byte:02x}"))
     }
 
+    /// Ends once Redis can be written to; with None if the link is dropped first.
+    pub fn in_reach(&self) -> impl Future<Output = Option<()>> + use<> {
+        let mut changes = self.health.connection.subscribe();
+        async move { changes.wait_for(|connection| matches!(connection, Some(Ok(_)))).await.ok().map(drop) }
+    }
+
     /// None at once while Redis is out of reach, and after `PATIENCE` at the latest.
-    pub async fn post(&self, key: &str, post: &Post) -> Option<Page> {
+    pub async fn post(&self, key: &str, mut post: Post, snapshot: impl FnOnce() -> Vec<u8>) -> Option<Page> {
         let posted = timeout(PATIENCE, async {
             let mut changes = self.health.connection.subscribe();
-            let connection = changes.wait_for(Option::is_some).await.ok()?.clone();
-            Some(connection?.ok()?.post(key, post).await)
+            let mut connection = changes.wait_for(Option::is_some).await.ok()?.clone()?.ok()?;
+            let page = connection.post(key, &post).await;
+            if page.as_ref().is_ok_and(|page| page.entries.is_empty()) {
+                post.snapshot = snapshot();
+                return Some(connection.post(key, &post).await);
+            }
+            Some(page)
         });
         let failed = |&trouble: &Trouble| {
             *self.health.test_key.lock() = key.into();

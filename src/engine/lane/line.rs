@@ -68,13 +68,7 @@ pub struct Waiter {
     pub claim: Claim,
 }
 
-/// The limiter's leave for an attempt, and the fleet's if the lane is shared and Redis is in reach.
-pub struct Grant {
-    pub ticket: Ticket,
-    pub leased: Option<Box<Leased>>,
-}
-
-type Called = Vec<(Caller, Option<(usize, Grant)>)>;
+type Called = Vec<(Caller, Option<(usize, Ticket)>)>;
 
 pub struct Line {
     pub limiter: Limiter,
@@ -119,13 +113,13 @@ impl Line {
         }
     }
 
-    pub fn try_admit(&mut self, now: Instant, ask: &Ask) -> Result<Grant, Held> {
+    pub fn try_admit(&mut self, now: Instant, ask: &Ask) -> Result<Ticket, Held> {
         let is_head = self.waiters.first_key_value().is_none_or(|(head, _)| ask.place < *head);
         let reason = match () {
             () if ask.needs_budget => Reason::Limit,
             () if !is_head => self.held_by,
             () => match self.admit(now, ask) {
-                Ok(grant) => return Ok(grant),
+                Ok(ticket) => return Ok(ticket),
                 Err(hold) => hold.reason,
             },
         };
@@ -212,7 +206,7 @@ impl Line {
                 continue;
             }
             match self.admit(now, &head.ask) {
-                Ok(grant) => called.extend(head.claim.lock().take().map(|sender| (sender, Some((head.stop, grant))))),
+                Ok(ticket) => called.extend(head.claim.lock().take().map(|sender| (sender, Some((head.stop, ticket))))),
                 Err(hold) => {
                     self.waiters.insert(place, head);
                     return hold.until;
@@ -222,7 +216,7 @@ impl Line {
         None
     }
 
-    fn admit(&mut self, now: Instant, ask: &Ask) -> Result<Grant, Hold> {
+    fn admit(&mut self, now: Instant, ask: &Ask) -> Result<Ticket, Hold> {
         let spaced = self.last_send.map(|last| last + ask.gap.max(self.least_gap)).filter(|&at| at > now);
         let admitted = match spaced {
             Some(at) => Err(Hold { until: Some(at), reason: Reason::Limit }),
@@ -240,17 +234,10 @@ impl Line {
         admitted
     }
 
-    fn grant(&mut self, now: Instant, ask: &Ask) -> Result<Grant, Hold> {
+    fn grant(&mut self, now: Instant, ask: &Ask) -> Result<Ticket, Hold> {
         let Self { limiter, sharing, rng, .. } = self;
-        let Some(sharing) = sharing else {
-            return limiter.admit(now, ask.cost, rng).map(|ticket| Grant { ticket, leased: None });
-        };
-        sharing.change(|lease| {
-            if !(ask.is_hedge && limiter.slots().is_none() && lease.may_borrow(now)) {
-                lease.check(now, ask.place.priority, ask.cost, limiter.in_flight())?;
-            }
-            let ticket = limiter.admit(now, ask.cost, rng)?;
-            Ok(Grant { ticket, leased: lease.spend(now, ask.cost).map(Box::new) })
-        })
+        let Some(sharing) = sharing else { return limiter.admit(now, ask.cost, rng) };
+        let request = Request { priority: ask.place.priority, cost: ask.cost, can_wait: !ask.is_hedge };
+        sharing.change(|lease| lease.admit(now, request, limiter, rng))
     }
 }

@@ -57,7 +57,7 @@ impl Lane {
 
     /// A permit, if the call would be first in line and may go now.
     pub fn try_admit(self: &Arc<Self>, now: Instant, ask: &Ask) -> Result<Permit, Held> {
-        self.line.lock().try_admit(now, ask).map(|grant| Permit::new(self.clone(), grant))
+        self.line.lock().try_admit(now, ask).map(|ticket| Permit::new(self.clone(), ticket))
     }
 
     /// `stop` comes back with the permit, to say which lane gave it.
@@ -125,7 +125,7 @@ impl Lane {
             };
             // Outside the lock, which a permit that nobody receives needs for its release.
             for (sender, grant) in called {
-                let _ = sender.send(grant.map(|(stop, grant)| (stop, Box::new(Permit::new(self.clone(), grant)))));
+                let _ = sender.send(grant.map(|(stop, ticket)| (stop, Box::new(Permit::new(self.clone(), ticket)))));
             }
             if !is_served {
                 return;

@@ -2,8 +2,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Lane;
-use super::line::Grant;
-use crate::policy::fleet::Leased;
 use crate::policy::limiter::{Signals, Ticket, Usage};
 use crate::provider::answer::TokenUsage;
 
@@ -12,22 +10,21 @@ pub struct Permit {
     lane: Arc<Lane>,
     /// None once refused.
     ticket: Option<Ticket>,
-    leased: Option<Box<Leased>>,
     usage: Option<Usage>,
     succeeded: bool,
 }
 
 impl Permit {
-    pub(super) fn new(lane: Arc<Lane>, Grant { ticket, leased }: Grant) -> Self {
-        Self { lane, ticket: Some(ticket), leased, usage: None, succeeded: false }
+    pub(super) fn new(lane: Arc<Lane>, ticket: Ticket) -> Self {
+        Self { lane, ticket: Some(ticket), usage: None, succeeded: false }
     }
 
     pub fn accepted(&self, now: Instant, signals: &Signals) {
         if let Some(ticket) = &self.ticket {
             self.lane.change(|line| {
                 line.limiter.accepted(now, ticket, signals);
-                if let Some((sharing, leased)) = line.sharing.as_mut().zip(self.leased.as_ref()) {
-                    sharing.change(|lease| lease.accepted(leased, signals));
+                if let Some(sharing) = &mut line.sharing {
+                    sharing.change(|lease| lease.accepted(ticket, signals));
                 }
             });
         }
@@ -35,12 +32,8 @@ impl Permit {
 
     pub fn refused(&mut self, now: Instant, signals: &Signals, max_delay: Duration) {
         if let Some(ticket) = self.ticket.take() {
-            self.lane.change(|line| match line.sharing.as_mut().zip(self.leased.take()) {
-                // The fleet learns from it. If this process did too, it would take its own part for the whole limit.
-                Some((sharing, leased)) => {
-                    line.limiter.forget(now, ticket, signals);
-                    sharing.change(|lease| lease.refused(now, &leased, signals, max_delay));
-                }
+            self.lane.change(|line| match &mut line.sharing {
+                Some(it) => it.change(|lease| lease.refused(now, ticket, signals, max_delay, &mut line.limiter)),
                 None => line.limiter.refused(now, ticket, signals, max_delay),
             });
         }
@@ -59,7 +52,7 @@ impl Drop for Permit {
             let now = Instant::now();
             line.limiter.finished(now, ticket, self.usage);
             if let Some(sharing) = &mut line.sharing {
-                sharing.change(|lease| lease.finished(now, self.leased.as_deref(), self.usage));
+                sharing.change(|lease| lease.finished(now, &ticket, self.usage));
             }
             if self.succeeded {
                 line.budget.succeeded();
@@ -71,6 +64,10 @@ impl Drop for Permit {
 impl Lane {
     /// An attempt ended in a 5xx, a network error or a timeout: the retry budget applies again.
     pub fn faulted(&self) {
-        self.line.lock().budget.faulted();
+        let mut line = self.line.lock();
+        line.budget.faulted();
+        if let Some(sharing) = &mut line.sharing {
+            sharing.change(|lease| lease.faulted());
+        }
     }
 }

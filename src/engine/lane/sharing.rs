@@ -11,7 +11,7 @@ use tokio::sync::{Notify, oneshot};
 use super::{Ask, Lane, Permit};
 use crate::engine::fleet::{Link, PATIENCE};
 use crate::engine::runtime;
-use crate::policy::fleet::{CircuitNews, Lease};
+use crate::policy::fleet::{CircuitNews, Lease, Page};
 use crate::policy::limiter::Reason;
 use crate::provider::endpoint::Digest;
 
@@ -19,7 +19,7 @@ pub struct Sharing {
     pub(super) lease: Lease,
     /// Weak, since an idle lane outlives its clients and must not keep their connection.
     link: Weak<Link>,
-    due_sooner: Arc<Notify>,
+    look_again: Arc<Notify>,
 }
 
 impl Sharing {
@@ -27,7 +27,7 @@ impl Sharing {
         let due = self.lease.due();
         let result = change(&mut self.lease);
         if self.lease.due() != due {
-            self.due_sooner.notify_one();
+            self.look_again.notify_one();
         }
         result
     }
@@ -35,7 +35,7 @@ impl Sharing {
 
 impl Drop for Sharing {
     fn drop(&mut self) {
-        self.due_sooner.notify_one();
+        self.look_again.notify_one();
     }
 }
 
@@ -43,13 +43,16 @@ impl Lane {
     pub(super) fn share(self: &Arc<Self>, key: &Digest, link: &Arc<Link>) {
         let mut line = self.line.lock();
         let sharing = line.sharing.get_or_insert_with(|| {
-            let due_sooner = Arc::new(Notify::new());
-            runtime::spawn(keep_in_step(Arc::downgrade(self), link.key(key), due_sooner.clone()));
+            let look_again = Arc::new(Notify::new());
+            runtime::spawn(keep_in_step(Arc::downgrade(self), link.key(key), look_again.clone()));
             // Not from the client's generator, which every process may have seeded alike.
             let id = RandomState::new().hash_one(key) as u32;
-            Box::new(Sharing { lease: Lease::new(Instant::now(), id), link: Weak::new(), due_sooner })
+            Box::new(Sharing { lease: Lease::new(Instant::now(), id), link: Weak::new(), look_again })
         });
-        sharing.link = Arc::downgrade(link);
+        if sharing.link.strong_count() == 0 {
+            sharing.link = Arc::downgrade(link);
+            sharing.look_again.notify_one();
+        }
     }
 
     pub fn tell_fleet(&self, now: Instant, news: CircuitNews) {
@@ -70,11 +73,7 @@ impl Lane {
     }
 
     async fn report(self: &Arc<Self>, key: &str, link: Option<&Link>) -> Option<()> {
-        let post = self.line.lock().post(Instant::now())?;
-        let page = match link {
-            Some(link) => link.post(key, &post).await,
-            None => None,
-        };
+        let page = self.exchange(key, link).await;
         let outage = self.change(|line| {
             let (now, given) = (Instant::now(), line.given());
             let lease = &mut line.sharing.as_mut()?.lease;
@@ -88,17 +87,31 @@ impl Lane {
         link?.clients().iter().for_each(|client| client.follow_fleet(self, outage));
         Some(())
     }
+
+    async fn exchange(&self, key: &str, link: Option<&Link>) -> Option<Page> {
+        let post = self.line.lock().post(Instant::now())?;
+        link?.post(key, post, || self.line.lock().lease().map(Lease::snapshot).unwrap_or_default()).await
+    }
+
+    fn rejoin(&self) {
+        self.change(|line| {
+            let in_flight = line.limiter.in_flight();
+            line.sharing.iter_mut().for_each(|sharing| sharing.lease.rejoin(Instant::now(), in_flight));
+        });
+    }
 }
 
 /// Ends with the lane.
-async fn keep_in_step(lane: Weak<Lane>, key: String, due_sooner: Arc<Notify>) {
+async fn keep_in_step(weak: Weak<Lane>, key: String, look_again: Arc<Notify>) {
     // Kept while a report is due, so that the slots of a client that has just gone are still given back.
-    let mut link = None;
-    while let Some(lane) = lane.upgrade() {
-        let due = lane.line.lock().sharing.as_ref().and_then(|sharing| {
-            link = sharing.lease.due().and(sharing.link.upgrade());
-            sharing.lease.due()
-        });
+    let mut link: Option<Arc<Link>> = None;
+    while let Some(lane) = weak.upgrade() {
+        let (due, in_reach) = {
+            let line = lane.line.lock();
+            let Some(Sharing { lease, link: known, .. }) = line.sharing.as_deref() else { return };
+            link = lease.due().and(link.or_else(|| known.upgrade()));
+            (lease.due(), known.upgrade().filter(|_| lease.is_out_of_touch()).map(|link| link.in_reach()))
+        };
         if due.is_some_and(|due| due <= Instant::now()) {
             lane.report(&key, link.as_deref()).await;
             // The line uses its new permits before more are asked for.
@@ -107,7 +120,8 @@ async fn keep_in_step(lane: Weak<Lane>, key: String, due_sooner: Arc<Notify>) {
         }
         drop(lane);
         tokio::select! {
-            () = due_sooner.notified() => {}
+            Some(()) = async { in_reach?.await } => weak.upgrade().into_iter().for_each(|lane| lane.rejoin()),
+            () = look_again.notified() => {}
             () = runtime::sleep_until(due) => {}
         }
     }

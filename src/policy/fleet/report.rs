@@ -12,8 +12,9 @@ use crate::policy::limiter::{Corrections, Cost, Limits, Signals, Ticket};
 pub struct Report {
     pub member: u32,
     pub ceilings: Limits,
-    /// Attempts in flight and permits in stock.
-    pub holds: u32,
+    /// Those that it holds, in use or not, and how many more it would like for calls to come.
+    pub slots: u32,
+    pub spare_slots: u32,
     pub want: Want,
     pub news: News,
 }
@@ -21,7 +22,7 @@ pub struct Report {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Want {
     pub priority: u32,
-    /// For calls that are waiting.
+    /// For calls that are waiting. Each comes with a slot.
     pub need: Permits,
     /// For calls to come. They are granted only while nobody needs one.
     pub spare: Permits,
@@ -67,7 +68,9 @@ pub struct Post {
     pub report: Vec<u8>,
     /// The state as of `since`, to stand in for everything up to there; else empty.
     pub snapshot: Vec<u8>,
+    /// How long a new log is kept, and an old one too if this post `renews` it.
     pub keep_for: Duration,
+    pub renews: bool,
 }
 
 #[derive(Clone)]

@@ -1,37 +1,42 @@
-//! The permits that a process has in hand. Asking for each one would add a round trip to every call, so it asks for
-//! about as many as it has lately used.
+//! The permits and the slots that a process has in hand. Asking for each one would add a round trip to every call, so
+//! where there is headroom it keeps about as many as it has lately used. A permit is used once, a slot again and again.
+
+use std::collections::VecDeque;
 
 use super::PERMIT_LIFE;
 use super::report::{Permits, Want};
-use super::state::Lot;
-use crate::policy::limiter::{Corrections, Cost, Limiter, Seconds, Ticket};
+use crate::policy::limiter::{Corrections, Cost, Lot, Seconds};
 
 /// Spare permits are for this many seconds of calls, at a rate of at least the second figure a second.
-const SPARE: (Seconds, f64) = (1.5, 2.0);
+const SPARE: (Seconds, f64) = (1.75, 2.0);
 /// Every process replays every grant, so no request is larger.
 const MOST_ASKED: u32 = 8192;
 /// Waiting calls are asked for up to this many, plus this many times the last second's. A process that something
 /// else slows down would waste more.
-const NEED: f64 = 4.0;
+const NEED: f64 = 8.0;
 /// Calls within twice each other's tokens, once this many are added, share a price.
 const SMALL_CALL: u64 = 500;
-
-/// The fleet's leave for one attempt.
-pub struct Leased {
-    pub(super) ticket: Ticket,
-    pub(super) admitted_at: Seconds,
-}
+/// Slots are kept for this many times the most calls lately in flight, and this many more.
+const SLOT_MARGIN: (f64, u32) = (1.25, 4);
+const PEAK_MEMORY: Seconds = 5.0;
 
 #[derive(Default)]
 pub struct Stock {
-    /// The oldest first, each with the ticket of its next permit.
-    lots: Vec<(Lot, Ticket)>,
+    /// The oldest first.
+    lots: VecDeque<Lot>,
     count: u32,
-    /// While no token limit is known, any permit does for any call.
+    restock_at: Option<u32>,
+    /// Tokens that calls have taken beyond their own permits', from those of the rest, since the last report.
+    overdraft: u64,
+    /// In use or not.
+    slots: u32,
+    /// While no token limit is known, any permit does for any call; and while no cap is, it needs no slot.
     pub counts_tokens: bool,
-    /// Calls in about the last second, and the sums of their prompts and of their caps.
+    pub counts_slots: bool,
+    /// Calls, and the sums of their prompts and of their caps: since the last report, and in about a second before.
+    fresh: [f64; 3],
     recent: [f64; 3],
-    largest: Cost,
+    peak_in_flight: f64,
 }
 
 impl Stock {
@@ -39,57 +44,88 @@ impl Stock {
         self.count
     }
 
-    pub fn add(&mut self, lots: Vec<Lot>, limiter: &Limiter) {
-        let mut later: u32 = lots.iter().map(|lot| lot.permits.count).sum();
-        self.count += later;
-        for lot in lots {
-            self.lots.push((lot, limiter.recent_ticket(lot.permits.cost, later)));
-            later -= lot.permits.count;
+    pub fn add(&mut self, lots: Vec<Lot>, slots: u32) {
+        self.count += lots.iter().map(Lot::count).sum::<u32>();
+        self.slots = self.slots.saturating_add(slots);
+        self.lots.extend(lots);
+        self.restock_at = Some(self.count / 5).filter(|&left| left > 0 && self.has_spares());
+    }
+
+    pub fn has_spares(&self) -> bool {
+        self.lots.iter().any(Lot::is_spare)
+    }
+
+    pub fn is_running_low(&self) -> bool {
+        self.restock_at == Some(self.count)
+    }
+
+    pub fn give_back(&mut self, to: &mut Corrections, is_returned: impl Fn(&Lot) -> bool) {
+        self.lots.retain(|lot| {
+            if is_returned(lot) {
+                self.count -= lot.count();
+                to.give_back(lot);
+            }
+            !is_returned(lot)
+        });
+    }
+
+    pub fn expire(&mut self, now: Seconds, to: &mut Corrections) {
+        let is_old = |lot: &Lot| now >= lot.admitted_at() + PERMIT_LIFE;
+        if self.lots.front().is_some_and(is_old) {
+            self.give_back(to, is_old);
         }
     }
 
-    pub fn expire(&mut self, now: Seconds, corrections: &mut Corrections) {
-        while self.lots.first().is_some_and(|(lot, _)| now >= lot.admitted_at + PERMIT_LIFE) {
-            let (lot, next) = self.lots.remove(0);
-            self.count -= lot.permits.count;
-            corrections.give_back(lot.admitted_at, &next, lot.permits.count);
+    /// How many calls of this cost it has permits and slots for, at most.
+    pub fn covers(&self, cost: Cost, in_flight: u32) -> u32 {
+        let mut tokens = 0;
+        let has_tokens = |lot: &Lot| {
+            tokens += lot.cost().tokens() * u64::from(lot.count());
+            tokens >= cost.tokens() + self.overdraft
+        };
+        match () {
+            () if self.counts_tokens && !self.lots.iter().any(has_tokens) => 0,
+            () if self.counts_slots => self.count.min(self.slots.saturating_sub(in_flight)),
+            () => self.count,
         }
     }
 
-    pub fn give_back(&mut self, corrections: &mut Corrections) {
-        self.expire(f64::INFINITY, corrections);
+    /// A lot of one, for a call that goes beside so many of this process.
+    pub fn take(&mut self, cost: Cost, in_flight: u32) -> Option<Lot> {
+        let permit = self.take_unused()?;
+        self.overdraft = (self.overdraft + cost.tokens()).saturating_sub(permit.cost().tokens());
+        self.fresh.iter_mut().zip([1, cost.prompt, cost.max_output]).for_each(|(sum, more)| *sum += f64::from(more));
+        self.peak_in_flight = self.peak_in_flight.max(f64::from(in_flight + 1));
+        Some(permit)
     }
 
-    pub fn find(&self, cost: Cost) -> Option<usize> {
-        self.lots.iter().position(|(lot, _)| self.covers(lot, cost))
-    }
-
-    pub fn take(&mut self, now: Seconds, cost: Cost, limiter: &Limiter, to: &mut Corrections) -> Option<Leased> {
-        let index = self.find(cost)?;
-        let (lot, next) = &mut self.lots[index];
-        let leased =
-            Leased { ticket: limiter.issue(now, lot.admitted_at, next, cost, to), admitted_at: lot.admitted_at };
-        lot.permits.count -= 1;
-        if lot.permits.count == 0 {
-            self.lots.remove(index);
+    pub fn take_unused(&mut self) -> Option<Lot> {
+        let permit = self.lots.front_mut()?.split_first();
+        if self.lots[0].count() == 0 {
+            self.lots.pop_front();
         }
         self.count -= 1;
-        self.recent.iter_mut().zip([1, cost.prompt, cost.max_output]).for_each(|(sum, more)| *sum += f64::from(more));
-        self.largest = std::cmp::max_by_key(self.largest, cost, |cost| cost.tokens());
-        Some(leased)
+        Some(permit)
     }
 
+    /// Begins a report, so long after the last.
     pub fn age(&mut self, elapsed: Seconds) {
-        self.recent = self.recent.map(|sum| sum * (-elapsed).exp());
+        let kept = (-elapsed).exp();
+        // The fresh calls are taken to be spread evenly over that time.
+        let fresh_kept = if elapsed > 1e-6 { (1.0 - kept) / elapsed } else { 1.0 };
+        for (recent, fresh) in self.recent.iter_mut().zip(std::mem::take(&mut self.fresh)) {
+            *recent = *recent * kept + fresh * fresh_kept;
+        }
+        self.peak_in_flight *= (-elapsed / PEAK_MEMORY).exp();
+        self.overdraft = 0;
     }
 
-    /// How many permits to keep for calls to come.
-    pub fn target(&self) -> u32 {
-        if self.recent[0] < SPARE.1 { 0 } else { ((self.recent[0] * SPARE.0) as u32).min(MOST_ASKED) }
+    pub fn is_busy(&self) -> bool {
+        self.recent[0] >= SPARE.1
     }
 
     /// `waiting` gives each call's priority and cost, from the head of the line.
-    pub fn want(&self, waiting: impl Iterator<Item = (u32, Cost)>, target: u32) -> Want {
+    pub fn want(&self, waiting: impl Iterator<Item = (u32, Cost)>, in_flight: u32, keeps_spares: bool) -> Want {
         let mut waiting = waiting.peekable();
         let (priority, head) = waiting.peek().copied().unwrap_or_default();
         let size = |cost: Cost| cost.tokens() + SMALL_CALL;
@@ -99,17 +135,25 @@ impl Stock {
         for (_, cost) in waiting.take(most).take_while(|&(rank, cost)| rank == priority && is_alike(cost)) {
             need = Permits { count: need.count + 1, cost: std::cmp::max_by_key(need.cost, cost, |cost| cost.tokens()) };
         }
-        let covered = self.lots.iter().filter(|(lot, _)| self.covers(lot, head)).map(|(lot, _)| lot.permits.count);
-        need.count = need.count.saturating_sub(covered.sum());
+        need.count = need.count.saturating_sub(self.covers(head, in_flight));
 
-        // One huge call must not set the price of a whole lot.
-        let twice_usual = |sum: f64| (2.0 * sum / self.recent[0]) as u32;
-        let twice_usual = Cost { prompt: twice_usual(self.recent[1]), max_output: twice_usual(self.recent[2]) };
-        let cost = std::cmp::min_by_key(self.largest, twice_usual, |cost| cost.tokens());
+        let target = if keeps_spares { ((self.recent[0] * SPARE.0) as u32).min(MOST_ASKED) } else { 0 };
+        let usual = |sum: f64| (sum / self.recent[0]).round() as u32;
+        let cost = Cost { prompt: usual(self.recent[1]), max_output: usual(self.recent[2]) };
         Want { priority, need, spare: Permits { count: target.saturating_sub(self.count), cost } }
     }
 
-    fn covers(&self, lot: &Lot, cost: Cost) -> bool {
-        !self.counts_tokens || cost.tokens() <= lot.permits.cost.tokens()
+    /// Lets go of the slots that it has no use for. Returns those that it keeps, and how many more it would like.
+    pub fn trim_slots(&mut self, in_flight: u32, keeps_spares: bool) -> (u32, u32) {
+        let useful = match keeps_spares && self.counts_slots {
+            true => (self.peak_in_flight.max(in_flight.into()) * SLOT_MARGIN.0) as u32 + SLOT_MARGIN.1,
+            false => in_flight + self.lots.iter().map(Lot::slots).sum::<u32>(),
+        };
+        self.slots = self.slots.min(useful).max(in_flight);
+        (self.slots, if keeps_spares { useful - self.slots } else { 0 })
+    }
+
+    pub fn slots(&self) -> u32 {
+        self.slots
     }
 }

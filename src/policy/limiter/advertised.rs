@@ -42,6 +42,11 @@ impl Advertised {
         self.all().map(|mirror| mirror.ready_at(charge)).fold(0.0, f64::max)
     }
 
+    /// Whether at least this share of every quota is left.
+    pub fn has_left(&self, now: Seconds, share: f64) -> bool {
+        self.all().all(|it| it.level + (now - it.level_at) * it.latest.refill() >= it.latest.quota.limit * share)
+    }
+
     pub fn send(&mut self, now: Seconds, charge: &Charge) {
         for slot in &mut self.mirrors {
             // Some limits show only in refusals, so no later reply would tell that they have risen.

@@ -97,6 +97,7 @@ impl Learned {
     fn refine_cut(&mut self, ticket: &Ticket, ledger: &Ledger) {
         if let Some(pace) = self.pace.as_mut().filter(|_| ticket.number < self.refusals.after_cut) {
             pace.take_back();
+            self.refusals.count_in_burst();
             self.slots.correct(ledger.working_beside(ticket));
         }
     }

@@ -60,6 +60,8 @@ pub struct Ledger {
     pub refusals: u64,
     pub in_flight: u32,
     pub total: Charge,
+    /// Added to each round trip, where a reaction to it takes longer to have its effect.
+    pub lag: Seconds,
     last_sent_at: Seconds,
     burst: f64,
     refusal_time: Option<Seconds>,
@@ -129,7 +131,7 @@ impl Ledger {
     }
 
     pub fn refuse(&mut self, now: Seconds, ticket: &Ticket) {
-        let took = (now - ticket.sent_at).min(ROUND.1);
+        let took = (now - ticket.sent_at + self.lag).min(ROUND.1);
         self.refusal_time = Some(self.refusal_time.map_or(took, |usual| usual + (took - usual) / 4.0));
         self.refusals += 1;
         self.burst = (self.burst - (ticket.sent_at - self.last_sent_at).exp()).max(0.0);

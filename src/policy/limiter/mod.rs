@@ -30,7 +30,7 @@ use ledger::Ledger;
 pub use ledger::Ticket;
 use pace::Pace;
 use ramp::Ramp;
-pub use shared::Corrections;
+pub use shared::{Corrections, Lot};
 pub use types::{Cost, Counts, Hold, Limits, Quota, Reason, Signals, Usage};
 
 /// A length of time, or a moment counted from the limiter's creation.

@@ -40,6 +40,13 @@ impl Refusals {
         self.noise += 1.0;
     }
 
+    /// Attempts that leave together arrive in any order, so the first refusals of a burst may have passed for strays.
+    pub fn count_in_burst(&mut self) {
+        if self.is_dense() {
+            self.noise = (self.noise - 1.0).max(0.0);
+        }
+    }
+
     /// Whether about the last five sends were all refused.
     pub fn is_dense(&self) -> bool {
         self.crowd > 4.0

@@ -4,9 +4,17 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use rand::Rng;
 use serde::{Deserialize, Serialize};
 
-use super::{Cost, Limiter, Seconds, Signals, Ticket, Usage};
+use super::{Cost, Hold, Limiter, Seconds, Signals, Ticket, Usage};
+
+/// A lot expires whole, so its permits are admitted within this time.
+const LOT_SPAN: Seconds = 0.2;
+/// A permit for a waiting call is collected within this time, unless something has gone wrong.
+const MOST_LAG: Seconds = 0.1;
+/// A quota with less than this share left is scarce.
+const PLENTY: f64 = 0.5;
 
 /// How admitted attempts turned out to differ from what they were admitted as.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -19,11 +27,56 @@ pub struct Corrections {
     usage: Option<(Cost, Usage)>,
 }
 
+/// Attempts that were admitted in a row and at one cost, and are still to be sent.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Lot {
+    first: Ticket,
+    count: u32,
+    /// For calls to come. They take no slots until they are sent.
+    is_spare: bool,
+}
+
+impl Lot {
+    pub fn count(&self) -> u32 {
+        self.count
+    }
+
+    pub fn slots(&self) -> u32 {
+        if self.is_spare { 0 } else { self.count }
+    }
+
+    pub fn is_spare(&self) -> bool {
+        self.is_spare
+    }
+
+    /// Of each.
+    pub fn cost(&self) -> Cost {
+        self.first.cost
+    }
+
+    pub fn admitted_at(&self) -> Seconds {
+        self.first.sent_at
+    }
+
+    pub fn split_first(&mut self) -> Self {
+        let first = Self { count: 1, ..*self };
+        self.first.number += 1;
+        self.first.burst += 1.0;
+        self.count -= 1;
+        first
+    }
+}
+
+impl Ticket {
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+}
+
 impl Corrections {
-    /// The `count` attempts from `first` on will not be sent.
-    pub fn give_back(&mut self, admitted_at: Seconds, first: &Ticket, count: u32) {
+    pub fn give_back(&mut self, &Lot { first, count, .. }: &Lot) {
         self.unsent.push(first.number..first.number + u64::from(count));
-        self.add_tokens(admitted_at, -f64::from(first.ceiling_tokens) * f64::from(count));
+        self.add_tokens(first.sent_at, -f64::from(first.ceiling_tokens) * f64::from(count));
     }
 
     pub fn settle(&mut self, admitted_at: Seconds, ticket: &Ticket, usage: Usage) {
@@ -40,6 +93,12 @@ impl Corrections {
 }
 
 impl Limiter {
+    /// Permits that are granted already still leave for about this long after a refusal is heard.
+    pub fn with_lag(mut self, lag: Seconds) -> Self {
+        self.ledger.lag = lag;
+        self
+    }
+
     pub fn instant(&self, at: Seconds) -> Instant {
         self.created + Duration::try_from_secs_f64(at).unwrap_or_default()
     }
@@ -48,29 +107,52 @@ impl Limiter {
         instant.saturating_duration_since(self.created).as_secs_f64()
     }
 
-    /// A ticket for the first of the last `count` attempts admitted.
-    pub fn recent_ticket(&self, cost: Cost, count: u32) -> Ticket {
-        let mut ticket = self.ledger.ticket(self.latest, cost);
-        ticket.number = ticket.number.saturating_sub(count.into());
-        ticket.beside = ticket.beside.saturating_sub(count);
+    /// Admits one attempt, and adds it to the last of the `lots` where it can.
+    pub fn admit_to(
+        &mut self,
+        lots: &mut Vec<Lot>,
+        at: Seconds,
+        cost: Cost,
+        is_spare: bool,
+        rng: &mut impl Rng,
+    ) -> Result<(), Hold> {
+        let held = is_spare.then(|| std::mem::take(&mut self.ledger.in_flight));
+        let admitted = self.admit(self.instant(at), cost, rng);
+        self.ledger.in_flight = held.unwrap_or(self.ledger.in_flight);
+        let ticket = admitted?;
+        let is_continued = |lot: &&mut Lot| {
+            let is_next = lot.first.number + u64::from(lot.count) == ticket.number;
+            is_next && (lot.cost(), lot.is_spare) == (cost, is_spare) && at - lot.admitted_at() < LOT_SPAN
+        };
+        match lots.last_mut().filter(is_continued) {
+            Some(lot) => lot.count += 1,
+            None => lots.push(Lot { first: ticket, count: 1, is_spare }),
+        }
+        Ok(())
+    }
+
+    /// The ticket of a call that leaves `at` this time, `beside` so many others, on a lot's first permit.
+    pub fn issue(&self, at: Seconds, permit: &Lot, cost: Cost, beside: u32, to: &mut Corrections) -> Ticket {
+        let mut ticket = permit.first;
+        // The limiter's reactions take as long to reach the provider as this permit did, so that is part of a round trip.
+        ticket.sent_at = if permit.is_spare { at } else { ticket.sent_at.max(at - MOST_LAG) };
+        (ticket.cost, ticket.beside) = (cost, beside);
+        ticket.ceiling_tokens = self.ledger.most_tokens(cost) as f32;
+        to.add_tokens(permit.admitted_at(), f64::from(ticket.ceiling_tokens - permit.first.ceiling_tokens));
         ticket
     }
 
-    /// Turns `next` into the ticket of a call that leaves now, and moves it on to the attempt after.
-    pub fn issue(
-        &self,
-        at: Seconds,
-        admitted_at: Seconds,
-        next: &mut Ticket,
-        cost: Cost,
-        to: &mut Corrections,
-    ) -> Ticket {
-        let mut ticket = *next;
-        (ticket.sent_at, ticket.cost, ticket.ceiling_tokens) = (at, cost, self.ledger.most_tokens(cost) as f32);
-        to.add_tokens(admitted_at, f64::from(ticket.ceiling_tokens - next.ceiling_tokens));
-        next.number += 1;
-        next.beside += 1;
-        ticket
+    /// Whether permits that may never be used would leave enough of each advertised quota.
+    pub fn can_spare(&self, at: Seconds) -> bool {
+        self.advertised.has_left(at, PLENTY)
+    }
+
+    /// Whether a reply's headers should not wait for a routine report: they show the first quota, or a scarce one.
+    pub fn is_news(&self, signals: &Signals) -> bool {
+        let quotas = [(signals.requests, self.advertised.rpm()), (signals.tokens, self.advertised.tpm())];
+        quotas.into_iter().any(|(quota, known)| {
+            quota.is_some_and(|quota| (known.is_none() && !quota.daily) || quota.remaining < quota.limit * PLENTY)
+        })
     }
 
     pub fn correct(&mut self, corrections: &Corrections) {
@@ -83,10 +165,10 @@ impl Limiter {
         corrections.usage.into_iter().for_each(|(cost, usage)| self.ledger.learn_usage(cost, usage));
     }
 
-    /// Takes the place of `finished`: a count, unlike a list of ends, is right again after a lost message.
-    pub fn set_in_flight(&mut self, in_flight: u32) {
-        (in_flight..self.ledger.in_flight).for_each(|_| self.learned.slots.finish());
-        self.ledger.in_flight = in_flight;
+    /// Takes the place of `finished`: a process's count, unlike a list of ends, is right again after a lost message.
+    pub fn recount_slots(&mut self, before: u32, after: u32) {
+        (after..before).for_each(|_| self.learned.slots.finish());
+        self.ledger.in_flight = self.ledger.in_flight.saturating_sub(before).saturating_add(after);
     }
 
     /// Ends a refused attempt whose lesson is another limiter's to learn.
@@ -105,12 +187,12 @@ impl Limiter {
         self.ledger.has_accepted_lately(at)
     }
 
-    pub fn is_paused(&self, at: Seconds) -> bool {
-        self.learned.pause.until() > at
+    /// Those admitted in about the second up to the last.
+    pub fn recent_attempts(&self) -> f64 {
+        self.ledger.ticket(self.latest, Cost::default()).burst.into()
     }
 
-    /// Whether refusals have set a rate.
-    pub fn is_paced(&self) -> bool {
-        self.learned.pace.is_some()
+    pub fn is_paused(&self, at: Seconds) -> bool {
+        self.learned.pause.until() > at
     }
 }

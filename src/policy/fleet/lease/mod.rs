@@ -1,0 +1,204 @@
+//! One process's side of a shared lane: what its calls may do, from the permits in hand alone.
+//!
+//! A call also passes the process's own limiter, called `local` here. That one learns no rate from a refusal that the
+//! fleet hears of, or it would take its own part for the whole limit.
+
+mod reporting;
+
+use std::time::{Duration, Instant};
+
+use rand::Rng;
+use rustc_hash::FxHashMap;
+
+use super::agenda::Agenda;
+use super::replica::Replica;
+use super::report::{CircuitNews, News};
+use super::share::Share;
+use super::stock::Stock;
+use crate::policy::limiter::{Cost, Hold, LONGEST_WAIT, Limiter, Limits, Reason, Seconds, Signals, Ticket, Usage};
+
+/// The call at the head of a process's line.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub priority: u32,
+    pub cost: Cost,
+    /// If not, it goes now or never. Where nothing is scarce it then takes its permit afterwards.
+    pub can_wait: bool,
+}
+
+enum Attempt {
+    Leased { ticket: Ticket, admitted_at: Seconds },
+    OnShare(Ticket),
+}
+
+pub struct Lease {
+    id: u32,
+    replica: Replica,
+    stock: Stock,
+    agenda: Agenda,
+    news: News,
+    /// By the numbers of their local tickets. Kept here, so that a call outside a fleet carries nothing.
+    attempts: FxHashMap<u64, Attempt>,
+    /// Attempts that went without a permit, to be paid for.
+    borrowed: u32,
+    /// The priority of the calls that the fleet knows to be waiting here.
+    asked: Option<u32>,
+    held_by: Reason,
+    paused_until: Option<Instant>,
+    share: Option<Box<Share>>,
+}
+
+impl Lease {
+    pub fn new(now: Instant, id: u32) -> Self {
+        Self {
+            id,
+            replica: Replica::new(now),
+            stock: Stock::default(),
+            agenda: Agenda::new(now),
+            news: News::default(),
+            attempts: FxHashMap::default(),
+            borrowed: 0,
+            asked: None,
+            held_by: Reason::Ramp,
+            paused_until: None,
+            share: None,
+        }
+    }
+
+    /// As `Limiter::admit`. A hold with no time may also last until `hear` or `lose`.
+    pub fn admit(
+        &mut self,
+        now: Instant,
+        request: Request,
+        local: &mut Limiter,
+        rng: &mut impl Rng,
+    ) -> Result<Ticket, Hold> {
+        let (at, in_flight) = (self.replica.time(now), local.in_flight());
+        self.agenda.used_at = now;
+        self.share.take_if(|share| share.is_over(now));
+        if let Some(until) = self.paused_until(now) {
+            return Err(Hold { until: Some(until), reason: Reason::Pause });
+        }
+        if let Some(share) = &mut self.share {
+            share.check(now, request.cost, in_flight, rng)?;
+        }
+        self.stock.expire(at, &mut self.news.corrections);
+        let is_covered = self.stock.covers(request.cost, in_flight) > 0;
+        if !is_covered && !self.is_cut_off() && (request.can_wait || !self.may_borrow(local)) {
+            if self.asked.is_none_or(|asked| request.priority < asked) {
+                self.agenda.lacking_since.get_or_insert(now);
+            }
+            return Err(Hold { until: None, reason: self.held_by });
+        }
+        self.agenda.lacking_since = None;
+        let ticket = local.admit(now, request.cost, rng)?;
+
+        if let Some(paced) = self.share.as_mut().and_then(|share| share.take()) {
+            self.attempts.insert(ticket.number(), Attempt::OnShare(paced));
+        } else if let Some(permit) = is_covered.then(|| self.stock.take(request.cost, in_flight)).flatten() {
+            let limiter = &self.replica.fleet.limiter;
+            let beside = limiter.in_flight().saturating_sub(self.stock.slots()) + in_flight;
+            let leased = limiter.issue(at, &permit, request.cost, beside, &mut self.news.corrections);
+            let attempt = Attempt::Leased { ticket: leased, admitted_at: permit.admitted_at() };
+            self.attempts.insert(ticket.number(), attempt);
+            if self.stock.is_running_low() {
+                self.agenda.soon();
+            }
+        } else {
+            self.borrowed += 1;
+            self.agenda.soon();
+        }
+        Ok(ticket)
+    }
+
+    /// Follows `Limiter::accepted`.
+    pub fn accepted(&mut self, ticket: &Ticket, signals: &Signals) {
+        if let Some(Attempt::Leased { ticket, .. }) = self.attempts.get(&ticket.number()) {
+            if self.news.accepted.is_none_or(|(latest, _)| latest.number() < ticket.number()) {
+                self.news.accepted = Some((*ticket, *signals));
+            }
+            if self.replica.fleet.limiter.is_news(signals) {
+                self.agenda.soon();
+            }
+        }
+    }
+
+    /// In place of `Limiter::refused`.
+    pub fn refused(&mut self, now: Instant, ticket: Ticket, signals: &Signals, most: Duration, local: &mut Limiter) {
+        match self.attempts.remove(&ticket.number()) {
+            Some(Attempt::Leased { ticket: leased, .. }) => {
+                local.forget(now, ticket, signals);
+                let pause = signals.retry_after.map(|wait| now + wait.min(LONGEST_WAIT));
+                self.paused_until = self.paused_until.max(pause);
+                self.news.refused.push((leased, *signals, most));
+                self.stock.give_back(&mut self.news.corrections, |_| true);
+            }
+            on_share => {
+                local.refused(now, ticket, signals, most);
+                self.end(now, on_share, None);
+            }
+        }
+        self.agenda.by(now);
+    }
+
+    /// Follows `Limiter::finished`.
+    pub fn finished(&mut self, now: Instant, ticket: &Ticket, usage: Option<Usage>) {
+        let attempt = self.attempts.remove(&ticket.number());
+        self.end(now, attempt, usage);
+        // Another process may be waiting for the slot, and this one may be about to exit.
+        if self.stock.counts_slots && !self.keeps_spares() {
+            self.agenda.by(now);
+        } else {
+            self.agenda.within_heartbeat();
+        }
+    }
+
+    /// The fleet may know already that the provider is down.
+    pub fn faulted(&mut self) {
+        self.agenda.soon();
+    }
+
+    pub fn tell(&mut self, now: Instant, news: CircuitNews) {
+        self.news.circuit = Some(news);
+        if matches!(news, CircuitNews::Opened { .. }) {
+            self.stock.give_back(&mut self.news.corrections, |_| true);
+        }
+        self.agenda.by(now);
+    }
+
+    /// The end of a pause that the provider asked for.
+    pub fn paused_until(&self, now: Instant) -> Option<Instant> {
+        self.paused_until.filter(|&end| end > now)
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.replica.limits
+    }
+
+    pub fn is_taking_calls(&self, now: Instant) -> bool {
+        self.replica.fleet.limiter.was_accepted_lately(self.replica.time(now))
+    }
+
+    fn end(&mut self, now: Instant, attempt: Option<Attempt>, usage: Option<Usage>) {
+        match (attempt, usage, &mut self.share) {
+            (Some(Attempt::Leased { ticket, admitted_at }), Some(usage), _) => {
+                self.news.corrections.settle(admitted_at, &ticket, usage);
+            }
+            (Some(Attempt::OnShare(ticket)), _, Some(share)) => share.finished(now, ticket, usage),
+            _ => {}
+        }
+    }
+
+    fn may_borrow(&self, local: &Limiter) -> bool {
+        let fleet = &self.replica.fleet;
+        fleet.roster.waiting() == 0 && !self.stock.counts_slots && local.slots().is_none()
+    }
+
+    fn keeps_spares(&self) -> bool {
+        self.stock.is_busy() && self.replica.fleet.has_headroom()
+    }
+
+    fn is_cut_off(&self) -> bool {
+        self.share.as_ref().is_some_and(|share| share.is_cut_off())
+    }
+}

@@ -1,0 +1,213 @@
+//! The fleet's line of processes. A busy one would starve a quiet one if permits went to whoever asked most, so they
+//! go by priority and then in turns. A turn is a length of time, so a fleet of any size collects few lots a second.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use rand::Rng;
+use serde::{Deserialize, Serialize};
+
+use super::report::{Report, Want};
+use super::{MEMBER_LAPSES, PERMIT_LIFE};
+use crate::policy::limiter::{Corrections, Hold, Limiter, Lot, Reason, Seconds};
+
+pub const TURN: Seconds = 0.03;
+/// A lot is sent at once, and so refused at once. Soon after a refusal, that matters more than the round trips.
+const WARY_TURN: Seconds = 0.005;
+/// On the cold ramp a turn lasts this long for each recent call, which keeps a lot small beside a limit not yet met.
+const RAMP_TURN: Seconds = 1e-4;
+/// How long the head of the line may be passed over for a process that has just freed a slot.
+const PASSED_OVER: Seconds = 0.25;
+/// After every priority.
+const SPARE_RANK: u64 = 1 << 32;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Roster {
+    members: BTreeMap<u32, Member>,
+    /// The rank and the id of each member that wants a permit.
+    line: VecDeque<(u64, u32)>,
+    turn_ended_at: Seconds,
+    pub wary_until: Seconds,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Member {
+    /// To the second, since a snapshot holds one for each process.
+    seen_by: u32,
+    /// Those that come with its `lots` included.
+    slots: u32,
+    want: Option<Want>,
+    /// Granted since its last report.
+    lots: Vec<Lot>,
+    turn_began_at: Option<Seconds>,
+}
+
+/// Why the line stands, and until when. None: until a slot is free.
+pub type Stop = (Reason, Option<Seconds>);
+
+impl Roster {
+    pub fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    /// Members whose calls are waiting.
+    pub fn waiting(&self) -> usize {
+        self.line.partition_point(|&(rank, _)| rank < SPARE_RANK)
+    }
+
+    /// How many members go before this one, if its calls are waiting.
+    pub fn ahead_of(&self, id: u32) -> Option<usize> {
+        self.members.get(&id)?.want.filter(|want| want.need.count > 0)?;
+        self.line.iter().position(|&(_, other)| other == id)
+    }
+
+    /// Enters what a member now holds and wants. It keeps its place unless its rank has changed.
+    pub fn renew(&mut self, now: Seconds, report: &Report, limiter: &mut Limiter) {
+        let member = self.members.entry(report.member).or_default();
+        let slots = report.slots.saturating_add(member.lots.iter().map(Lot::slots).sum());
+        limiter.recount_slots(std::mem::replace(&mut member.slots, slots), slots);
+        member.seen_by = now.ceil() as u32;
+        let want = report.want.less(member.lots.iter().map(Lot::count).sum());
+        self.set_want(report.member, want);
+    }
+
+    /// Hands a member what it was granted, and so many slots more. Returns the lots, and all the slots that are new.
+    pub fn collect(&mut self, id: u32, spare_slots: u32, limiter: &mut Limiter) -> (Vec<Lot>, u32) {
+        let member = self.members.entry(id).or_default();
+        member.slots = member.slots.saturating_add(spare_slots);
+        limiter.recount_slots(0, spare_slots);
+        let slots = member.lots.iter().map(Lot::slots).sum::<u32>() + spare_slots;
+        (std::mem::take(&mut member.lots), slots)
+    }
+
+    /// A silent member first loses its place and the permits that it never came for, and later its slots.
+    pub fn drop_silent(&mut self, now: Seconds, limiter: &mut Limiter) {
+        self.members.retain(|_, member| {
+            let silence = now - f64::from(member.seen_by);
+            if silence >= PERMIT_LIFE {
+                member.revoke(limiter);
+                member.want = None;
+            }
+            if silence >= MEMBER_LAPSES {
+                limiter.recount_slots(member.slots, 0);
+            }
+            silence < MEMBER_LAPSES
+        });
+        self.line.retain(|(_, id)| self.members.get(id).is_some_and(|member| member.want.is_some()));
+    }
+
+    /// Takes back every permit that has not been collected.
+    pub fn revoke(&mut self, limiter: &mut Limiter) {
+        self.members.values_mut().for_each(|member| member.revoke(limiter));
+    }
+
+    /// A slot that changes hands is idle until it is collected, so a member keeps those that are its fair part.
+    pub fn refill_slots(&mut self, id: u32, now: Seconds, limiter: &mut Limiter, rng: &mut impl Rng) {
+        let Some(&(rank, head)) = self.line.front().filter(|_| now - self.turn_ended_at < PASSED_OVER) else { return };
+        let Some(fair) = self.members.get(&head).map(|head| head.slots) else { return };
+        let Some(member) = self.members.get_mut(&id) else { return };
+        let (before, may_refill) = (member.want, |want: Want| want.need.count > 0 && want.rank() == rank);
+        while member.slots < fair && member.want.is_some_and(may_refill) && member.grant(now, limiter, rng).is_ok() {}
+        let want = std::mem::replace(&mut member.want, before);
+        self.set_want(id, want);
+    }
+
+    /// Grants permits while moving the time `at` on towards `end`, or until the member `last` has had a turn.
+    pub fn serve(
+        &mut self,
+        at: &mut Seconds,
+        end: Seconds,
+        last: Option<u32>,
+        limiter: &mut Limiter,
+        rng: &mut impl Rng,
+    ) -> Option<Stop> {
+        loop {
+            let &(rank, id) = self.line.front()?;
+            let member = self.members.get_mut(&id)?;
+            let stop = loop {
+                match member.grant(*at, limiter, rng) {
+                    Ok(()) if member.want.is_none() => break None,
+                    Ok(()) => member.turn_began_at.get_or_insert(*at),
+                    Err(hold) => break Some((hold.reason, hold.until.map(|until| limiter.seconds_at(until)))),
+                };
+            };
+            if let Some((reason, until)) = stop {
+                // The rest of a turn may go on spare permits only where that keeps nobody from a scarce one.
+                let is_served = reason != Reason::Ramp && member.want.is_some_and(|want| want.rank() != rank);
+                let turn = match reason {
+                    _ if *at < self.wary_until => WARY_TURN,
+                    Reason::Ramp => (limiter.recent_attempts() * RAMP_TURN).min(TURN),
+                    _ => TURN,
+                };
+                let is_over = member.turn_began_at.is_some_and(|began| until.is_none_or(|until| until > began + turn));
+                if !is_served && !is_over {
+                    match until {
+                        Some(until) if until <= end && until > *at => *at = until,
+                        _ => return stop,
+                    }
+                    continue;
+                }
+            }
+            (member.turn_began_at, self.turn_ended_at) = (None, *at);
+            self.line.pop_front();
+            if let Some(want) = member.want {
+                self.join(want.rank(), id);
+            }
+            if last == Some(id) {
+                return None;
+            }
+        }
+    }
+
+    fn set_want(&mut self, id: u32, want: Option<Want>) {
+        let Some(member) = self.members.get_mut(&id) else { return };
+        let rank = want.map(|want| want.rank());
+        if std::mem::replace(&mut member.want, want).map(|want| want.rank()) != rank {
+            member.turn_began_at = None;
+            self.line.retain(|&(_, other)| other != id);
+            rank.into_iter().for_each(|rank| self.join(rank, id));
+        }
+    }
+
+    fn join(&mut self, rank: u64, id: u32) {
+        self.line.insert(self.line.partition_point(|&(other, _)| other <= rank), (rank, id));
+    }
+}
+
+impl Member {
+    /// Grants one permit, or ends a wish for spare ones that the limiter cannot afford.
+    fn grant(&mut self, at: Seconds, limiter: &mut Limiter, rng: &mut impl Rng) -> Result<(), Hold> {
+        let Some(want) = self.want else { return Ok(()) };
+        let is_spare = want.need.count == 0;
+        if is_spare && !limiter.can_spare(at) {
+            self.want = None;
+            return Ok(());
+        }
+        limiter.admit_to(&mut self.lots, at, if is_spare { want.spare.cost } else { want.need.cost }, is_spare, rng)?;
+        self.slots = self.slots.saturating_add(u32::from(!is_spare));
+        self.want = want.less(1);
+        Ok(())
+    }
+
+    fn revoke(&mut self, limiter: &mut Limiter) {
+        for lot in self.lots.drain(..) {
+            let mut corrections = Corrections::default();
+            corrections.give_back(&lot);
+            limiter.correct(&corrections);
+            limiter.recount_slots(lot.slots(), 0);
+            self.slots = self.slots.saturating_sub(lot.slots());
+        }
+    }
+}
+
+impl Want {
+    fn rank(&self) -> u64 {
+        if self.need.count > 0 { self.priority.into() } else { SPARE_RANK }
+    }
+
+    /// None once nothing is left.
+    fn less(mut self, granted: u32) -> Option<Self> {
+        self.spare.count = self.spare.count.saturating_sub(granted.saturating_sub(self.need.count));
+        self.need.count = self.need.count.saturating_sub(granted);
+        (self.need.count > 0 || self.spare.count > 0).then_some(self)
+    }
+}
