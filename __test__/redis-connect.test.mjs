@@ -48,7 +48,7 @@ describe('connecting to Redis', { skip, concurrency: 2 }, () => {
     await until(() => members[0].isConnected())
   })
 
-  fleetTest('a password and a database are used as typed; a wrong one stops no call and is shown nowhere', async (t) => {
+  fleetTest('a password and a database work as typed; wrong ones stop no call and show nowhere', async (t) => {
     const [redis, mock] = await Promise.all([redisFor(t, { requirepass: 'p@ss/#1' }), mockFor(t)])
     const url = (password) => `redis://:${encodeURIComponent(password)}@127.0.0.1:${redis.port}/2`
     const spellings = [url('p@ss/#1'), `redis://default:p@ss/#1@127.0.0.1:${redis.port}/2\r\n`]
@@ -71,7 +71,7 @@ describe('connecting to Redis', { skip, concurrency: 2 }, () => {
     const members = await startFleet(t, 2, optionsFor(mock, `redis://app:secret@127.0.0.1:${redis.port}`))
     await assertSharesOneSlot(members, mock)
     await assertSharesOneSlot(members, mock)
-    assert.ok(members.every((member) => member.redisEvents().every(({ reason }) => !/refused|does not let/.test(reason))))
+    assert.doesNotMatch(JSON.stringify(members.map(({ events }) => events)), /refused|does not let/)
   })
 
   fleetTest('rediss:// trusts what Node trusts, and nothing else', async (t) => {

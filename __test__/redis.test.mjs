@@ -50,7 +50,7 @@ describe('a fleet on Redis', { skip, concurrency: 2 }, () => {
     assert.equal(mock.stats.maxInFlight, 12)
   })
 
-  fleetTest('all learn one figure for an unannounced limit, and a later process has it before its first call', async (t) => {
+  fleetTest('all learn one figure for a hidden limit, which a later process has before any call', async (t) => {
     const limits = { rpm: 3000, burst: 40, headers: false }
     const { members, options } = await setUp(t, 3, { limits, refusalDelay: 10 })
     do assertAnswered(await burst(members, 60))

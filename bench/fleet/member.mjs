@@ -40,6 +40,16 @@ export async function steady(ms) {
   return { calls, ...readCpu(calls) }
 }
 
+/** One call after another. @param {number} ms @returns {Promise<number[]>} The times of the two slowest. */
+export async function series(ms) {
+  const [prompt, end, times] = [makePrompt(0, 80), performance.now() + ms, /** @type {number[]} */ ([])]
+  for (let start = performance.now(); start < end; start = performance.now()) {
+    verify(await client.chat(requestFor(prompt)), prompt)
+    times.push(performance.now() - start)
+  }
+  return times.toSorted((a, b) => b - a).slice(0, 2)
+}
+
 /**
  * Stands in for many processes. To the addon each spelling of a URL is another Redis, so each of these clients has a
  * connection, a lane and a place in the fleet of its own.

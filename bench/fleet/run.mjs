@@ -1,4 +1,4 @@
-// Several processes on one key, against a real redis-server. ../../docs/redis.md has the method.
+// Several processes on one key, against a real redis-server. ../README.md has the method.
 import { setTimeout as sleep } from 'node:timers/promises'
 import { parseArgs } from 'node:util'
 import { hasRedis, startRedis } from '../../scripts/redis-server.mjs'
@@ -12,11 +12,19 @@ import { storms } from '../storms/scenarios.mjs'
 /** @typedef {ReturnType<typeof startProcess>} Process */
 /** @typedef {{ redis: Redis, provider: Process, endpoint: object, start(): Process }} Stage */
 
-const PROCESSES = 8
-const CALLS = 200
 const GIVE_UP_MS = 60_000
 
-const { values: flags, positionals } = parseArgs({ allowPositionals: true, options: { clients: { type: 'string' } } })
+const { values: flags, positionals } = parseArgs({
+  allowPositionals: true,
+  options: {
+    clients: { type: 'string' },
+    processes: { type: 'string', default: '8' },
+    rate: { type: 'string', default: '1' },
+    latency: { type: 'string', default: '1' },
+  },
+})
+const [PROCESSES, RATE, LATENCY] = [flags.processes, flags.rate, flags.latency].map(Number)
+const CALLS = Math.ceil((1600 * RATE) / PROCESSES)
 
 /** Fresh processes and an empty Redis. @template T @param {(stage: Stage) => Promise<T>} play */
 async function onStage(play) {
@@ -57,7 +65,7 @@ function print(rows) {
 }
 
 async function storm() {
-  const [blind] = storms({ rate: 1, latency: 1 }).blind.providers
+  const [blind] = storms({ rate: RATE, latency: LATENCY }).blind.providers
   const { rpm = 0, burst = 0 } = blind.limits ?? {}
   const calls = PROCESSES * CALLS
   const idealMs = ((calls - burst) * 60_000) / rpm + Number(blind.latency)
@@ -123,6 +131,18 @@ async function headroom({ redis, provider, endpoint, start }) {
   ]
 }
 
+/** Redis freezes under a process that makes one call after another. @param {Stage} stage */
+async function outage({ redis, endpoint, start }) {
+  const member = start()
+  await member.call('prepare', 'breakwater', endpoint, { options: { redis: redis.url } })
+  await member.call('series', 1000)
+  redis.child.kill('SIGSTOP')
+  /** @type {number[]} */
+  const [longestMs, nextLongestMs] = await member.call('series', 4000)
+  print([['breakwater+redis', { longestMs, nextLongestMs }]])
+  return [judge('longestMs', longestMs, { max: 250 })]
+}
+
 async function load() {
   /** @type {[string, Figures][]} */
   const rows = []
@@ -155,7 +175,7 @@ if (!hasRedis()) {
   process.exit(2)
 }
 /** @type {Record<string, () => Promise<boolean[]>>} */
-const cases = { storm, headroom: () => onStage(headroom), load }
+const cases = { storm, headroom: () => onStage(headroom), outage: () => onStage(outage), load }
 console.log(describeMachine())
 for (const name of choose('case', positionals, cases)) {
   console.log(`\n## ${name}\n`)

@@ -9,7 +9,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::sharing::Sharing;
 use super::{Caller, Ceilings, Claim, Held};
-use crate::policy::fleet::{Lease, Leased, Post};
+use crate::policy::fleet::{Lease, Post, Request};
 use crate::policy::limiter::{Cost, Hold, Limiter, Limits, Reason, Ticket};
 use crate::policy::retry_budget::RetryBudget;
 use crate::provider::http::max_sockets;

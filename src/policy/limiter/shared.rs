@@ -134,7 +134,7 @@ impl Limiter {
     /// The ticket of a call that leaves `at` this time, `beside` so many others, on a lot's first permit.
     pub fn issue(&self, at: Seconds, permit: &Lot, cost: Cost, beside: u32, to: &mut Corrections) -> Ticket {
         let mut ticket = permit.first;
-        // The limiter's reactions take as long to reach the provider as this permit did, so that is part of a round trip.
+        // The limiter's reactions take as long to arrive as this permit did, so that is part of a round trip.
         ticket.sent_at = if permit.is_spare { at } else { ticket.sent_at.max(at - MOST_LAG) };
         (ticket.cost, ticket.beside) = (cost, beside);
         ticket.ceiling_tokens = self.ledger.most_tokens(cost) as f32;
