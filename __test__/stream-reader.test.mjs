@@ -242,6 +242,18 @@ for (const hasLeftEarly of [false, true]) {
   })
 }
 
+test("a lagging SDK gets short pieces of whole events, whatever an event's length", async (t) => {
+  const { client, mock } = await withMock(t)
+  const chunks = [...Array(300).fill('é'), PIECE, '😀']
+  mock.script({ chunks })
+  const { fetch, baseURL } = client.optionsFor('openai')
+  const { body } = await fetch(`${baseURL}/chat/completions`, { method: 'POST', body: JSON.stringify(request) })
+  const pieces = await collect(body, (bytes) => Buffer.from(bytes).toString())
+  assert.ok(pieces.every((piece) => piece.endsWith('\n\n') && eventsOf(piece).length < 20))
+  const events = pieces.flatMap(eventsOf).slice(0, -1)
+  assert.equal(await textOf(events.map((json) => JSON.parse(json))), chunks.join(''))
+})
+
 test('many streams at once each get their own chunks', async (t) => {
   const { client, mock } = await withMock(t)
   mock.set({ reply: ({ prompt }) => ({ chunks: [prompt, '-', prompt], chunkDelay: 2 }) })

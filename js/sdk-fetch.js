@@ -104,7 +104,7 @@ function headersOf({ source, provider, requestId }) {
 function verbatim(channel, head) {
   if (STATUSES_WITHOUT_BODY.includes(head.status)) return new Response(null, head)
   const source = sourceOf(channel)
-  const next = () => source.read().then((data) => ({ data, isLast: !data }))
+  const next = () => source.read().then((data) => ({ pieces: data ? [data] : [], isLast: !data }))
   return new Response(bodyOf(source, next), head)
 }
 

@@ -4,7 +4,7 @@ const { publicError } = require('./error-handler')
 
 /**
  * @typedef {{ read(): Promise<any>, leave(): void }} Source
- * @typedef {() => Promise<{ data?: string | Uint8Array, isLast: boolean }>} Next
+ * @typedef {() => Promise<{ pieces: Iterable<Uint8Array>, isLast: boolean }>} Next
  */
 
 const HEADERS = {
@@ -13,6 +13,9 @@ const HEADERS = {
   'cache-control': 'no-cache, no-transform',
   'x-accel-buffering': 'no',
 }
+
+/** After each event, the `openai` package copies the rest of the piece that held it. */
+const PIECE_BYTES = 2048
 
 /** @param {unknown} error */
 const forBrowser = (error) => publicError(error).body
@@ -58,9 +61,9 @@ function bodyOf(source, next) {
   return new ReadableStream(
     {
       async pull(controller) {
-        const { data, isLast } = await next()
+        const { pieces, isLast } = await next()
         if (isCancelled) return
-        if (data) controller.enqueue(typeof data === 'string' ? Buffer.from(data) : data)
+        for (const piece of pieces) controller.enqueue(piece)
         if (isLast) controller.close()
       },
       cancel() {
@@ -72,9 +75,22 @@ function bodyOf(source, next) {
   )
 }
 
+/** Cuts only between events, as that package also searches a partial one again for each piece. @param {string} events */
+function* piecesOf(events) {
+  const bytes = Buffer.from(events)
+  for (let start = 0, end; start < bytes.length; start = end) {
+    const found = bytes.indexOf('\n\n', start + PIECE_BYTES)
+    end = found === -1 ? bytes.length : found + 2
+    yield bytes.subarray(start, end)
+  }
+}
+
 /** @param {Source} source @param {Record<string, string>} [headers] */
 function eventResponse(source, describe = forBrowser, headers) {
-  const body = bodyOf(source, () => nextEvents(source, describe))
+  const body = bodyOf(source, async () => {
+    const { data, isLast } = await nextEvents(source, describe)
+    return { pieces: piecesOf(data), isLast }
+  })
   return new Response(body, { headers: { ...HEADERS, ...headers } })
 }
 

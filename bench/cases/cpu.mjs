@@ -11,6 +11,7 @@ const IN_FLIGHT = 64
 const MOCK = { limits: HIGH_LIMITS }
 export const WORDS = Array.from({ length: 100 }, (_, index) => ` word${index}`)
 const STREAMING_MOCK = { ...MOCK, reply: { chunks: WORDS } }
+const MANY_WORDS = Array(30).fill(WORDS).flat()
 const SDKS = ['openai', 'ai', 'langchain']
 
 /**
@@ -49,17 +50,17 @@ const chatting =
  * @returns {Case['prepare']}
  */
 const streaming =
-  (bytes) =>
+  (bytes, words = WORDS, inFlight = IN_FLIGHT) =>
   async ({ client, endpoints }) => {
     const { stream } = await clients[client](endpoints)
     assert(stream)
     const prompt = makePrompt(0, bytes)
-    const expected = WORDS.join('')
+    const expected = words.join('')
     return steadily(async () => {
       let text = ''
       for await (const chunk of await stream(requestFor(prompt))) text += chunk.choices[0]?.delta.content ?? ''
       assert.equal(text, expected)
-    })
+    }, inFlight)
   }
 
 /**
@@ -154,4 +155,9 @@ export const cpuCases = {
   'sdk-large': sdkCase('a prompt of 100 KB', MOCK, chatting(100_000)),
   'sdk-stream': sdkCase('a stream of 100 chunks', STREAMING_MOCK, streaming(300)),
   'sdk-stream-large': sdkCase('that stream for a prompt of 100 KB', STREAMING_MOCK, streaming(100_000)),
+  'sdk-stream-long': sdkCase(
+    'a stream of 3,000 chunks, 4 in flight',
+    { ...MOCK, reply: { chunks: MANY_WORDS } },
+    streaming(300, MANY_WORDS, 4),
+  ),
 }
