@@ -60,7 +60,10 @@ class Call {
       // From here on, only a reader that waits keeps the process alive.
       this.channel = new Channel(message[2], this)
       this.session.port.release()
-      return this.#resolve(this.resultOf(message))
+      this.#resolve(this.resultOf(message))
+      // The promise holds the stream, which must be collected if its reader drops it.
+      this.#resolve = ignore
+      return
     }
     this.#end()
     if (message[0] === Kind.streamEnded) return this.channel?.complete(message[2], attachment)
