@@ -1,5 +1,6 @@
 'use strict'
 // A stream as server-sent events, for a browser or an SDK.
+const { setImmediate: ownTurn } = require('node:timers/promises')
 const { publicError } = require('./error-handler')
 
 /**
@@ -89,6 +90,8 @@ function* piecesOf(events) {
 function eventResponse(source, describe = forBrowser, headers) {
   const body = bodyOf(source, async () => {
     const { data, isLast } = await nextEvents(source, describe)
+    // Backlogs that arrive together would be worked through in step, and their garbage would live long.
+    if (data.length > PIECE_BYTES) await ownTurn()
     return { pieces: piecesOf(data), isLast }
   })
   return new Response(body, { headers: { ...HEADERS, ...headers } })
