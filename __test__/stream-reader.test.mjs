@@ -249,7 +249,7 @@ test("a lagging SDK gets short pieces of whole events, whatever an event's lengt
   const { fetch, baseURL } = client.optionsFor('openai')
   const { body } = await fetch(`${baseURL}/chat/completions`, { method: 'POST', body: JSON.stringify(request) })
   const pieces = await collect(body, (bytes) => Buffer.from(bytes).toString())
-  assert.ok(pieces.every((piece) => piece.endsWith('\n\n') && eventsOf(piece).length < 20))
+  assert.ok(pieces.every((piece) => piece.endsWith('\n\n') && eventsOf(piece).length < 80))
   const events = pieces.flatMap(eventsOf).slice(0, -1)
   assert.equal(await textOf(events.map((json) => JSON.parse(json))), chunks.join(''))
 })

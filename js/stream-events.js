@@ -16,7 +16,9 @@ const HEADERS = {
 }
 
 /** After each event, the `openai` package copies the rest of the piece that held it. */
-const PIECE_BYTES = 2048
+const PIECE_BYTES = 8192
+/** About ten chunks. */
+const BACKLOG_LENGTH = 2048
 
 /** @param {unknown} error */
 const forBrowser = (error) => publicError(error).body
@@ -91,7 +93,7 @@ function eventResponse(source, describe = forBrowser, headers) {
   const body = bodyOf(source, async () => {
     const { data, isLast } = await nextEvents(source, describe)
     // Backlogs that arrive together would be worked through in step, and their garbage would live long.
-    if (data.length > PIECE_BYTES) await ownTurn()
+    if (data.length > BACKLOG_LENGTH) await ownTurn()
     return { pieces: piecesOf(data), isLast }
   })
   return new Response(body, { headers: { ...HEADERS, ...headers } })
