@@ -66,12 +66,24 @@ describe('connecting to Redis', { skip, concurrency: 2 }, () => {
 
   fleetTest('the commands that the docs list are all that a user needs', async (t) => {
     const [redis, mock] = await Promise.all([redisFor(t), mockFor(t)])
-    const commands = '+evalsha +script|load +time +lrange +rpush +rpop +lset +ltrim +pexpire'
-    await redis.cli('acl', 'setuser', 'app', 'on', '>secret', '~llm-breakwater:*', ...commands.split(' '))
+    const commands = '+evalsha +script|load +time +lrange +rpush +rpop +lset +ltrim +pexpire +publish +subscribe'
+    const user = `app on >secret ~llm-breakwater:* &llm-breakwater:* ${commands}`
+    await redis.cli('acl', 'setuser', ...user.split(' '))
     const members = await startFleet(t, 2, optionsFor(mock, `redis://app:secret@127.0.0.1:${redis.port}`))
     await assertSharesOneSlot(members, mock)
     await assertSharesOneSlot(members, mock)
     assert.doesNotMatch(JSON.stringify(members.map(({ events }) => events)), /refused|does not let/)
+    await until(async () => (await redis.cli('pubsub', 'channels')) === 'llm-breakwater:v1:alerts')
+  })
+
+  fleetTest('a user who may not publish still shares an open circuit', async (t) => {
+    const [redis, mock] = await Promise.all([redisFor(t), mockFor(t, { outage: 503 })])
+    await redis.cli('acl', 'setuser', 'default', '-@pubsub')
+    const own = { maxRetries: 0, circuitBreaker: { failureThreshold: 1, resetTimeout: 60_000 } }
+    const [first, second] = await startFleet(t, 2, { ...optionsFor(mock, redis.url), ...own })
+    await first.call()
+    await until(async () => (await second.status()).state === 'open')
+    assert.deepEqual([first.redisEvents().length, mock.stats.received], [1, 1])
   })
 
   fleetTest('rediss:// trusts what Node trusts, and nothing else', async (t) => {

@@ -86,6 +86,7 @@ describe('a fleet whose Redis or processes fail', { skip, concurrency: 3 }, () =
     const { redis, mock, members, options } = await setUp(t, 2, { maxConcurrent: 1 })
     mock.set({ limits: { rpm: 5000 } })
     await members[0].series(2)
+    for (const member of members) await until(async () => (await member.status()).providers[0].limits.rpm)
     await redis.cli('flushall')
     await redis.cli('script', 'flush')
     mock.set({ limits: undefined })

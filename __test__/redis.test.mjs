@@ -90,6 +90,17 @@ describe('a fleet on Redis', { skip, concurrency: 2 }, () => {
     assert.equal((await members[1].status()).state, 'closed')
   })
 
+  fleetTest('a process with permits in hand is alerted to an open circuit', async (t) => {
+    const own = { maxRetries: 0, circuitBreaker: { failureThreshold: 1, resetTimeout: 60_000 } }
+    const { redis, mock, members } = await setUp(t, 2, {}, own)
+    await until(async () => (await redis.cli('pubsub', 'numsub', 'llm-breakwater:v1:alerts')).endsWith('\n2'))
+    assertAnswered(await members[1].series(100))
+    mock.script({ status: 503 })
+    await members[0].call()
+    await until(async () => (await members[1].status()).state === 'open')
+    assert.match(await redis.cli('info', 'commandstats'), /publish:calls=1,/)
+  })
+
   fleetTest('a busy process starves neither a quiet one nor its urgent calls', async (t) => {
     const { mock, members } = await setUp(t, 2, {}, { limits: { rpm: 1200 } })
     members[0].burst(2000)

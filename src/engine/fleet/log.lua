@@ -1,6 +1,7 @@
 -- A lane's log is one list: a snapshot, then the reports made since. Each item starts with a stamp of 16 digits.
 -- This appends a report and returns what its author has not read. It looks inside neither.
-local key, since, report, snapshot, keep_ms, renews = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5] == '1'
+local key, since, report, snapshot = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
+local keep_ms, renews, alert_channel = ARGV[4], ARGV[5] == '1', ARGV[6]
 
 -- No report: only a test that the key can be written.
 if report == '' then
@@ -30,6 +31,8 @@ local now, last = time[1] * 1e6 + time[2], tonumber(log[#log]:sub(1, 16))
 if now <= last and now > last - 1e6 then now = last + 1 end
 log[#log + 1] = string.format('%016.0f', now) .. report
 redis.call('RPUSH', key, log[#log])
+-- A user who may not publish still shares everything, a little later.
+if alert_channel ~= '' then redis.pcall('PUBLISH', alert_channel, key) end
 
 local length = #log - 1
 if read > 1 and snapshot ~= '' then

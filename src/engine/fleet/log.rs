@@ -7,7 +7,10 @@ use redis::aio::MultiplexedConnection;
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
 use redis::io::tcp::TcpSettings;
-use redis::{AsyncConnectionConfig, ConnectionAddr, ErrorKind, RedisError, Script, ServerErrorKind, TlsCertificates};
+use redis::{
+    AsyncConnectionConfig, ConnectionAddr, ConnectionInfo, ErrorKind, RedisError, Script, ServerErrorKind,
+    TlsCertificates,
+};
 
 use crate::engine::options::{Checked, RedisOptions};
 use crate::policy::fleet::{Entry, Page, Post};
@@ -22,9 +25,9 @@ static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("log
 pub type Trouble = &'static str;
 pub const TOO_SLOW: Trouble = "did not answer in time";
 
-pub enum Server {
-    Single(Box<redis::Client>),
-    Cluster(Box<ClusterClient>),
+pub struct Server {
+    pub nodes: Vec<redis::Client>,
+    cluster: Option<ClusterClient>,
 }
 
 #[derive(Clone)]
@@ -39,38 +42,42 @@ impl Server {
         let roots = uses_tls.then(|| surroundings.root_certificates().into_bytes());
         let roots = roots.map(|pem| TlsCertificates { client_tls: None, root_cert: Some(pem) });
         let tcp = TcpSettings::default().set_nodelay(true);
-        if options.is_cluster {
-            // A retry would outlast the wait. Two follow a slot that has moved.
-            let mut builder = ClusterClient::builder(options.nodes.clone()).retries(2).tcp_settings(tcp);
-            if let Some(roots) = roots {
-                builder = builder.certs(roots);
+        let open = |node: &ConnectionInfo| {
+            let node = node.clone().set_tcp_settings(tcp.clone());
+            match roots.clone().filter(|_| matches!(node.addr(), ConnectionAddr::TcpTls { .. })) {
+                Some(roots) => redis::Client::build_with_tls(node, roots),
+                None => redis::Client::open(node),
             }
-            let cluster = builder.build().map(|client| Self::Cluster(Box::new(client)));
-            return cluster.map_err(|_| "a Redis cluster's URLs must share one scheme, user and password".into());
-        }
-        let node = options.nodes[0].clone().set_tcp_settings(tcp);
-        let client = match roots {
-            Some(roots) => redis::Client::build_with_tls(node, roots),
-            None => redis::Client::open(node),
         };
-        client.map(Box::new).map(Self::Single).map_err(|_| "Node's root certificates cannot be used for Redis".into())
+        let nodes = options.nodes.iter().map(open).collect::<Result<_, _>>();
+        let nodes = nodes.map_err(|_| "Node's root certificates cannot be used for Redis")?;
+        if !options.is_cluster {
+            return Ok(Self { nodes, cluster: None });
+        }
+        // A retry would outlast the wait. Two follow a slot that has moved.
+        let mut builder = ClusterClient::builder(options.nodes.clone()).retries(2).tcp_settings(tcp);
+        if let Some(roots) = roots {
+            builder = builder.certs(roots);
+        }
+        let cluster = builder.build().map_err(|_| "a Redis cluster's URLs must share one scheme, user and password")?;
+        Ok(Self { nodes, cluster: Some(cluster) })
     }
 
     pub async fn connect(&self) -> Result<Connection, Trouble> {
         let config = AsyncConnectionConfig::new().set_connection_timeout(Some(CONNECT_TIMEOUT));
-        match self {
-            Self::Single(it) => it.get_multiplexed_async_connection_with_config(&config).await.map(Connection::Single),
-            Self::Cluster(it) => it.get_async_connection().await.map(Connection::Cluster),
+        match &self.cluster {
+            Some(cluster) => cluster.get_async_connection().await.map(Connection::Cluster),
+            None => self.nodes[0].get_multiplexed_async_connection_with_config(&config).await.map(Connection::Single),
         }
         .map_err(trouble)
     }
 }
 
 impl Connection {
-    pub async fn post(&mut self, key: &str, post: &Post) -> Result<Page, Trouble> {
+    pub async fn post(&mut self, key: &str, channel: &str, post: &Post) -> Result<Page, Trouble> {
         let mut script = SCRIPT.key(key);
         script.arg(format!("{:0STAMP_DIGITS$}", post.since)).arg(&post.report).arg(&post.snapshot);
-        script.arg(post.keep_for.as_millis() as u64).arg(post.renews);
+        script.arg(post.keep_for.as_millis() as u64).arg(post.renews).arg(if post.alerts { channel } else { "" });
         let (length, has_snapshot, items): (usize, bool, Vec<Vec<u8>>) = match self {
             Self::Single(connection) => script.invoke_async(connection).await,
             Self::Cluster(connection) => script.invoke_async(connection).await,

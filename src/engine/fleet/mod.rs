@@ -1,6 +1,7 @@
 //! Redis must never be the outage. A process has one link to each Redis; after one failure nothing waits for it, and
 //! it comes back only once a test write has passed.
 
+mod alerts;
 mod log;
 
 use std::collections::HashMap;
@@ -8,7 +9,7 @@ use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
@@ -19,11 +20,14 @@ use super::runtime;
 use crate::policy::fleet::{FORMAT, Page, Post};
 use crate::provider::endpoint::Digest;
 use crate::provider::surroundings::Surroundings;
+pub use alerts::Alerts;
 use log::{CONNECT_TIMEOUT, Connection, Server, TOO_SLOW, Trouble};
 
 /// The longest that a report waits for its answer, connecting included.
 pub const PATIENCE: Duration = Duration::from_millis(200);
 const RECONNECT_EVERY: Duration = Duration::from_millis(500);
+/// A lane that falls further behind than this takes it that one of them was for it.
+const MOST_ALERTS: usize = 64;
 
 static LINKS: LazyLock<Mutex<HashMap<Digest, Weak<Link>>>> = LazyLock::new(Mutex::default);
 
@@ -41,6 +45,8 @@ struct Health {
     /// The key that failed last: in a cluster, another key proves nothing about its node.
     test_key: Mutex<String>,
     clients: Mutex<Vec<Weak<Client>>>,
+    channel: String,
+    alerts: broadcast::Sender<Arc<str>>,
 }
 
 impl Link {
@@ -54,8 +60,13 @@ impl Link {
         let mut links = LINKS.lock();
         Ok(known(&links).unwrap_or_else(|| {
             let prefix = format!("{}:{FORMAT}:", options.prefix);
-            let test_key = Mutex::new(format!("{prefix}test"));
-            let health = Arc::new(Health { connection: watch::Sender::new(None), test_key, clients: Mutex::default() });
+            let health = Arc::new(Health {
+                connection: watch::Sender::new(None),
+                test_key: Mutex::new(format!("{prefix}test")),
+                clients: Mutex::default(),
+                channel: format!("{prefix}alerts"),
+                alerts: broadcast::Sender::new(MOST_ALERTS),
+            });
             let keeper = runtime::spawn(health.clone().keep(server));
             let link = Arc::new(Self { id: options.id, prefix, health, keeper });
             links.retain(|_, link| link.strong_count() > 0);
@@ -85,6 +96,10 @@ impl Link {
         lane[..16].iter().fold(self.prefix.clone(), |key, byte| format!("{key}{byte:02x}"))
     }
 
+    pub fn alerts(&self, key: &str) -> Alerts {
+        Alerts { keys: self.health.alerts.subscribe(), key: key.into() }
+    }
+
     /// Ends once Redis can be written to; with None if the link is dropped first.
     pub fn in_reach(&self) -> impl Future<Output = Option<()>> + use<> {
         let mut changes = self.health.connection.subscribe();
@@ -96,10 +111,10 @@ impl Link {
         let posted = timeout(PATIENCE, async {
             let mut changes = self.health.connection.subscribe();
             let mut connection = changes.wait_for(Option::is_some).await.ok()?.clone()?.ok()?;
-            let page = connection.post(key, &post).await;
+            let page = connection.post(key, &self.health.channel, &post).await;
             if page.as_ref().is_ok_and(|page| page.entries.is_empty()) {
                 post.snapshot = snapshot();
-                return Some(connection.post(key, &post).await);
+                return Some(connection.post(key, &self.health.channel, &post).await);
             }
             Some(page)
         });
@@ -122,7 +137,12 @@ impl Health {
         loop {
             let again = sleep(RECONNECT_EVERY);
             self.set(self.connect(&server).await);
-            let _ = self.connection.subscribe().wait_for(|connection| matches!(connection, Some(Err(_)))).await;
+            let mut changes = self.connection.subscribe();
+            tokio::select! {
+                biased;
+                _ = changes.wait_for(|connection| matches!(connection, Some(Err(_)))) => {}
+                () = alerts::listen(&server.nodes, &self.channel, &self.alerts) => {}
+            }
             again.await;
         }
     }
@@ -132,7 +152,7 @@ impl Health {
         let (key, test) = (self.test_key.lock().clone(), Post::default());
         // The first may have to load the script. The second shows whether calls could wait for this Redis.
         for limit in [CONNECT_TIMEOUT, PATIENCE] {
-            timeout(limit, connection.post(&key, &test)).await.unwrap_or(Err(TOO_SLOW))?;
+            timeout(limit, connection.post(&key, &self.channel, &test)).await.unwrap_or(Err(TOO_SLOW))?;
         }
         Ok(connection)
     }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
 use super::{Ask, Lane, Permit};
-use crate::engine::fleet::{Link, PATIENCE};
+use crate::engine::fleet::{Alerts, Link, PATIENCE};
 use crate::engine::runtime;
 use crate::policy::fleet::{CircuitNews, Lease, Page};
 use crate::policy::limiter::Reason;
@@ -93,6 +93,10 @@ impl Lane {
         link?.post(key, post, || self.line.lock().lease().map(Lease::snapshot).unwrap_or_default()).await
     }
 
+    fn alert(&self) {
+        self.line.lock().sharing.iter_mut().for_each(|sharing| sharing.lease.alert(Instant::now()));
+    }
+
     fn rejoin(&self) {
         self.change(|line| {
             let in_flight = line.limiter.in_flight();
@@ -105,6 +109,7 @@ impl Lane {
 async fn keep_in_step(weak: Weak<Lane>, key: String, look_again: Arc<Notify>) {
     // Kept while a report is due, so that the slots of a client that has just gone are still given back.
     let mut link: Option<Arc<Link>> = None;
+    let mut alerts: Option<Alerts> = None;
     while let Some(lane) = weak.upgrade() {
         let (due, in_reach) = {
             let line = lane.line.lock();
@@ -112,6 +117,7 @@ async fn keep_in_step(weak: Weak<Lane>, key: String, look_again: Arc<Notify>) {
             link = lease.due().and(link.or_else(|| known.upgrade()));
             (lease.due(), known.upgrade().filter(|_| lease.is_out_of_touch()).map(|link| link.in_reach()))
         };
+        alerts = link.as_ref().map(|link| alerts.unwrap_or_else(|| link.alerts(&key)));
         if due.is_some_and(|due| due <= Instant::now()) {
             lane.report(&key, link.as_deref()).await;
             // The line uses its new permits before more are asked for.
@@ -121,6 +127,7 @@ async fn keep_in_step(weak: Weak<Lane>, key: String, look_again: Arc<Notify>) {
         drop(lane);
         tokio::select! {
             Some(()) = async { in_reach?.await } => weak.upgrade().into_iter().for_each(|lane| lane.rejoin()),
+            Some(()) = async { alerts.as_mut()?.next().await } => weak.upgrade().into_iter().for_each(|it| it.alert()),
             () = look_again.notified() => {}
             () = runtime::sleep_until(due) => {}
         }

@@ -15,16 +15,18 @@ pub struct Agenda {
     due: Option<Instant>,
     /// Since when a call has lacked a permit that nobody has asked for. The answer on its way may still bring one.
     pub lacking_since: Option<Instant>,
+    /// It does not ask for that one before.
+    pub ask_from: Instant,
     pub used_at: Instant,
 }
 
 impl Agenda {
     pub fn new(now: Instant) -> Self {
-        Self { posted_at: now, due: None, lacking_since: None, used_at: now }
+        Self { posted_at: now, due: None, lacking_since: None, ask_from: now, used_at: now }
     }
 
     pub fn due(&self) -> Option<Instant> {
-        self.due.into_iter().chain(self.lacking_since).min()
+        self.due.into_iter().chain(self.lacking_since.map(|since| since.max(self.ask_from))).min()
     }
 
     pub fn by(&mut self, at: Instant) {
@@ -49,7 +51,7 @@ impl Agenda {
     }
 
     pub fn post(&mut self, now: Instant) {
-        self.lacking_since = None;
+        (self.lacking_since, self.ask_from) = (None, now);
         self.due = self.is_in_use(now).then(|| now + span(SIGN_OF_LIFE));
         self.posted_at = now;
     }

@@ -55,6 +55,7 @@ impl Replica {
             snapshot: if self.owes_snapshot() { self.snapshot() } else { Vec::new() },
             keep_for: KEEP_FOR + pause.unwrap_or_default(),
             renews,
+            alerts: report.news.stops_calls(),
         }
     }
 

@@ -46,6 +46,13 @@ pub struct News {
     pub circuit: Option<CircuitNews>,
 }
 
+impl News {
+    pub fn stops_calls(&self) -> bool {
+        let is_pause = self.refused.iter().any(|(_, signals, _)| signals.retry_after.is_some());
+        is_pause || matches!(self.circuit, Some(CircuitNews::Opened { .. }))
+    }
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum CircuitNews {
     Opened { lasts: Duration, failed_trials: u32 },
@@ -71,6 +78,8 @@ pub struct Post {
     /// How long a new log is kept, and an old one too if this post `renews` it.
     pub keep_for: Duration,
     pub renews: bool,
+    /// The report stops calls, so the others should hear of it before their next is due.
+    pub alerts: bool,
 }
 
 #[derive(Clone)]

@@ -54,6 +54,11 @@ impl Roster {
         self.line.partition_point(|&(rank, _)| rank < SPARE_RANK)
     }
 
+    /// The length of the line, if this member is in it for any permit.
+    pub fn line_with(&self, id: u32) -> Option<usize> {
+        self.members.get(&id)?.want.map(|_| self.line.len())
+    }
+
     /// How many members go before this one, if its calls are waiting.
     pub fn ahead_of(&self, id: u32) -> Option<usize> {
         self.members.get(&id)?.want.filter(|want| want.need.count > 0)?;
@@ -135,7 +140,7 @@ impl Roster {
                 let is_served = reason != Reason::Ramp && member.want.is_some_and(|want| want.rank() != rank);
                 let turn = match reason {
                     _ if *at < self.wary_until => WARY_TURN,
-                    Reason::Ramp => (limiter.recent_attempts() * RAMP_TURN).min(TURN),
+                    Reason::Ramp => ramp_turn(limiter),
                     _ => TURN,
                 };
                 let is_over = member.turn_began_at.is_some_and(|began| until.is_none_or(|until| until > began + turn));
@@ -171,6 +176,10 @@ impl Roster {
     fn join(&mut self, rank: u64, id: u32) {
         self.line.insert(self.line.partition_point(|&(other, _)| other <= rank), (rank, id));
     }
+}
+
+pub fn ramp_turn(limiter: &Limiter) -> Seconds {
+    (limiter.recent_attempts() * RAMP_TURN).min(TURN)
 }
 
 impl Member {

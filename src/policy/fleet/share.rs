@@ -2,13 +2,11 @@
 
 use std::time::Instant;
 
-use rand::Rng;
-
 use super::{HEARTBEAT, span};
 use crate::policy::limiter::{Cost, Hold, Limiter, Limits, Reason, Ticket, Usage};
 
 pub struct Share {
-    /// Has the part of the rates as its ceilings, and is told of no refusal.
+    /// Has the part of the rates as its ceilings.
     pacer: Limiter,
     /// Admitted for a call that something else still holds.
     next: Option<Ticket>,
@@ -37,12 +35,12 @@ impl Share {
         self.ends_at.is_some_and(|end| now >= end)
     }
 
-    pub fn check(&mut self, now: Instant, cost: Cost, in_flight: u32, rng: &mut impl Rng) -> Result<(), Hold> {
+    pub fn check(&mut self, now: Instant, cost: Cost, in_flight: u32) -> Result<(), Hold> {
         if self.slots.is_some_and(|slots| in_flight >= slots) {
             return Err(Hold { until: self.ends_at, reason: Reason::Limit });
         }
         if self.is_cut_off() && self.next.is_none() {
-            self.next = Some(self.pacer.admit(now, cost, rng)?);
+            self.next = Some(self.pacer.admit_by_rates(now, cost)?);
         }
         Ok(())
     }

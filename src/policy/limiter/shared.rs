@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
-use super::{Cost, Hold, Limiter, Seconds, Signals, Ticket, Usage};
+use super::{Cost, Hold, Limiter, NO_WAIT, Reason, Seconds, Signals, Ticket, Usage, duration};
 
 /// A lot expires whole, so its permits are admitted within this time.
 const LOT_SPAN: Seconds = 0.2;
@@ -129,6 +129,18 @@ impl Limiter {
             None => lots.push(Lot { first: ticket, count: 1, is_spare }),
         }
         Ok(())
+    }
+
+    /// As `admit`, with the given rates as the only gate.
+    pub fn admit_by_rates(&mut self, now: Instant, cost: Cost) -> Result<Ticket, Hold> {
+        let (at, tokens) = (self.advance(now), self.ledger.most_tokens(cost));
+        let wait = self.ceilings.calls_ready_at(at, 0).max(self.ceilings.tokens_ready_at(tokens)) - at;
+        if wait > NO_WAIT {
+            return Err(Hold { until: Some(now + duration(wait)), reason: Reason::Limit });
+        }
+        let ticket = self.ledger.send(at, cost);
+        self.ceilings.send(&ticket);
+        Ok(ticket)
     }
 
     /// The ticket of a call that leaves `at` this time, `beside` so many others, on a lot's first permit.

@@ -5,10 +5,10 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::sharing::{rpm, slots};
-use super::world::{Mishap, PATIENCE, World};
+use super::world::{Mishap, PATIENCE, Sent, World};
 use super::{after, rush, traffic, unlimited};
 use crate::provider::{Meter, Provider};
-use crate::world::{at_once, percentile, steady};
+use crate::world::{at_once, steady};
 
 #[test]
 fn a_killed_process_gives_its_slots_back_within_15_s() {
@@ -42,11 +42,14 @@ fn a_call_of_ten_minutes_keeps_its_slot_even_through_a_flush_and_a_jump_of_the_c
 
 #[test]
 fn a_frozen_redis_costs_one_wait() {
-    for per_second in [0.5, 50.0] {
+    for per_second in [0.5, 50.0, 1000.0] {
         let mishaps = vec![(5.0, Mishap::Freeze)];
-        let outcome = World { mishaps, ..World::new(unlimited(0.2), traffic(4, per_second, 20.0, 0)) }.run(0);
-        assert!(percentile(&outcome.waits(|sent| sent.call.at > 2.0), 1.0) < PATIENCE + 0.01);
-        assert!(percentile(&outcome.waits(|sent| sent.call.at > 8.3), 1.0) < 0.001);
+        let outcome = World { mishaps, ..World::new(unlimited(0.2), traffic(2, per_second, 12.0, 0)) }.run(0);
+        for process in 0..2 {
+            let has_waited = |sent: &&Sent| sent.process == process && sent.at - sent.call.at > 1e-4;
+            let waited: Vec<_> = outcome.between(5.0, 20.0).filter(has_waited).collect();
+            assert!(waited.iter().all(|sent| sent.at - waited[0].call.at < PATIENCE + 0.01), "{per_second}");
+        }
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Log {
 impl Log {
     pub fn post(&mut self, now: u64, post: &Post) -> Page {
         self.load.scripts += 1.0;
-        self.load.commands += 4.0 + f64::from(post.renews || self.items.is_empty());
+        self.load.commands += 4.0 + f64::from(post.renews || self.items.is_empty()) + f64::from(post.alerts);
         self.load.bytes += (POST_BYTES + post.report.len() + post.snapshot.len()) as f64;
         let snapshot = Entry { stamp: post.since, bytes: post.snapshot.clone() };
         if self.items.is_empty() {

@@ -1,6 +1,6 @@
 //! Who gets what of a limit that is known.
 
-use llm_breakwater::policy::limiter::Limits;
+use llm_breakwater::policy::limiter::{Counts, Limits};
 
 use super::world::{Outcome, Sent, World};
 use super::{after, rush, traffic, unlimited};
@@ -116,4 +116,15 @@ fn a_later_process_begins_from_what_the_fleet_learned() {
     let joined = World::new(provider, vec![at_once(700.0), after(5.0, at_once(300.0))]).run(0);
     assert!(joined.refusals <= alone.refusals + 5, "{} against {}", joined.refusals, alone.refusals);
     assert!(joined.limits.iter().all(|limits| (5400.0..6600.0).contains(&limits.rpm.unwrap())), "{:?}", joined.limits);
+}
+
+#[test]
+fn a_pause_stops_a_process_that_has_permits_in_hand_and_is_never_refused() {
+    let provider = Provider { sends_retry_after: true, ..unlimited(0.2) };
+    let mut tokens = Meter::bucket(60_000.0, 4.0).with_level(0.0);
+    tokens.counts = Counts::InputTokens;
+    // Only the large call is refused, and told to come back in a second.
+    let calls = vec![sized(steady(50.0, 300.0), &[0]), sized(after(3.3, at_once(1.0)), &[4000])];
+    let outcome = World::new(Provider { meters: vec![tokens], ..provider }, calls).run(0);
+    assert_eq!((outcome.refusals, outcome.between(3.33, 4.3).count()), (1, 0));
 }

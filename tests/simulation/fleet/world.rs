@@ -91,6 +91,7 @@ enum Event {
     Reply(usize, Ticket, bool, Box<Signals>),
     Post(Post),
     Hear(Option<Page>),
+    Alert,
     Mishap(Mishap),
 }
 
@@ -211,6 +212,7 @@ impl Run {
                 process.line.insert((self.world.calls[index][call].priority, call));
                 self.outcome.refusals += 1;
             }
+            Event::Alert => process.lease.alert(now),
             Event::Hear(page) => {
                 match page {
                     Some(page) => drop(process.lease.hear(now, &page)),
@@ -272,6 +274,9 @@ impl Run {
         if page.entries.is_empty() {
             post.snapshot = self.processes[index].lease.snapshot();
             return self.schedule(self.world.redis_round_trip, index, Event::Post(post));
+        }
+        for other in (0..self.processes.len()).filter(|_| post.alerts) {
+            self.schedule(self.world.redis_round_trip / 2.0, other, Event::Alert);
         }
         self.outcome.largest_log = self.outcome.largest_log.max(self.log.size());
         self.schedule(self.world.redis_round_trip / 2.0, index, Event::Hear(Some(page)));

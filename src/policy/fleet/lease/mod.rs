@@ -80,7 +80,7 @@ impl Lease {
             return Err(Hold { until: Some(until), reason: Reason::Pause });
         }
         if let Some(share) = &mut self.share {
-            share.check(now, request.cost, in_flight, rng)?;
+            share.check(now, request.cost, in_flight)?;
         }
         self.stock.expire(at, &mut self.news.corrections);
         let is_covered = self.stock.covers(request.cost, in_flight) > 0;

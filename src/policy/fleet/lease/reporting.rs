@@ -5,6 +5,7 @@ use std::time::Instant;
 use super::Lease;
 use crate::policy::fleet::replica::Outage;
 use crate::policy::fleet::report::{News, Page, Post, Report};
+use crate::policy::fleet::roster::ramp_turn;
 use crate::policy::fleet::share::Share;
 use crate::policy::fleet::span;
 use crate::policy::limiter::{Cost, Limits, Lot, Reason, Seconds};
@@ -17,6 +18,7 @@ const LEAST_GAP: Seconds = 0.001;
 /// would leave together with later ones, so the process looks again after this share of the wait.
 const SURE_FOR: Seconds = 0.02;
 const UNSURE_SHARE: f64 = 0.6;
+const MOST_TURNS_SKIPPED: usize = 4;
 
 impl Lease {
     /// When to `post` next. None while the lane is idle or cut off.
@@ -56,6 +58,14 @@ impl Lease {
         let news = std::mem::take(&mut self.news);
         let report = Report { member: self.id, ceilings, slots, spare_slots, want, news };
         self.replica.post(now, &report, self.paused_until(now).map(|end| end - now))
+    }
+
+    /// Another process's post `alerts`. Without permits in hand, the next call would ask first in any case.
+    pub fn alert(&mut self, now: Instant) {
+        if self.stock.has_spares() {
+            self.stock.give_back(&mut self.news.corrections, Lot::is_spare);
+            self.agenda.by(now);
+        }
     }
 
     /// For a log that has been lost.
@@ -115,6 +125,10 @@ impl Lease {
         let fleet = &self.replica.fleet;
         let Some(ahead) = fleet.roster.ahead_of(self.id) else {
             (self.asked, self.held_by) = (None, Reason::Ramp);
+            // Calls that outrun the cold ramp would come back for its permits one at a time.
+            if let Some(line) = fleet.roster.line_with(self.id).filter(|_| fleet.foresee(self.id).0 == Reason::Ramp) {
+                self.agenda.ask_from = now + span(ramp_turn(&fleet.limiter) * line.min(MOST_TURNS_SKIPPED) as f64);
+            }
             return;
         };
         let (reason, until) = fleet.foresee(self.id);
