@@ -111,6 +111,30 @@ for (const [what, open] of Object.entries({
   })
 }
 
+const WAYS_TO_END = {
+  'is left': async (stream) => {
+    for await (const _ of stream) break
+  },
+  'is aborted with a reason that refers to it': (stream, controller) => controller.abort({ stream }),
+  'ends, with a signal that refers to it': async (stream, { signal }) => {
+    signal.addEventListener('abort', () => stream)
+    await stream.finalCompletion()
+  },
+}
+for (const [what, end] of Object.entries(WAYS_TO_END)) {
+  test(`a stream that ${what} is collected`, async (t) => {
+    const { client, mock } = await withMock(t)
+    mock.script(what.startsWith('ends') ? { chunks: ['a', 'b'], chunkDelay: 50 } : endless().reply)
+    const use = async (controller) => {
+      const stream = await client.chatCompletion(request, { signal: controller.signal })
+      await end(stream, controller)
+      return new WeakRef(stream)
+    }
+    const stream = await use(new AbortController())
+    await mock.until(() => (gc(), stream.deref() === undefined))
+  })
+}
+
 test('a stream that is being read is not collected', async (t) => {
   const { client, mock } = await withMock(t)
   mock.set({ reply: { chunks: [...'abcdef'], chunkDelay: 30 } })

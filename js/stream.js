@@ -136,12 +136,16 @@ class Channel {
   }
 }
 
-const dropped = new FinalizationRegistry((/** @type {Channel} */ channel) => channel.leave())
+/**
+ * The port holds a channel while it is open. This must not: an error's stack, a signal or an async context can lead
+ * from the channel back to its stream, and then neither would ever be collected.
+ */
+const dropped = new FinalizationRegistry((/** @type {WeakRef<Channel>} */ channel) => channel.deref()?.leave())
 
 /** The stream is closed if the source is dropped unread. @param {Channel} channel @returns {import('./stream-events').Source} */
 function sourceOf(channel) {
   const source = { read: () => channel.read(), leave: () => channel.leave() }
-  if (!channel.end) dropped.register(source, channel)
+  if (!channel.end) dropped.register(source, new WeakRef(channel))
   return source
 }
 
@@ -153,7 +157,7 @@ class ChatStream {
   /** @param {Channel} channel */
   constructor(channel) {
     this.#channel = channel
-    if (!channel.end) dropped.register(this, channel)
+    if (!channel.end) dropped.register(this, new WeakRef(channel))
   }
 
   get meta() {
