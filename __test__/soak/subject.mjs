@@ -15,7 +15,8 @@ const countIn = (folder) => (existsSync(folder) ? readdirSync(folder).length : 0
 function measure() {
   globalThis.gc()
   const { rss, heapUsed } = process.memoryUsage()
-  return { rss: rss / 1e6, heap: heapUsed / 1e6, descriptors: countIn('/dev/fd'), threads: countIn('/proc/self/task') }
+  const [descriptors, threads] = ['/dev/fd', '/proc/self/task'].map(countIn)
+  return { rss: rss / 1e6, heap: heapUsed / 1e6, descriptors, threads, uncollected: traffic.uncollected }
 }
 
 /** @returns {Promise<number>} How many. */
@@ -48,11 +49,16 @@ process.send({ recovered: true })
 
 // What stays: a link to each Redis, and what libuv opens at its first worker or pipe.
 const SPARE = 6
+// V8 may keep the last few objects that it saw.
+const SPARE_OBJECTS = 10
 const statuses = () => traffic.clients.flatMap((client) => client.getStatus().providers)
 const leftOver = () => statuses().reduce((sum, { queued, inFlight }) => sum + queued + inFlight, 0)
 await Promise.all(traffic.clients.map((client) => client.shutdown()))
-const isAtRest = ({ descriptors, threads }) =>
-  descriptors <= before.descriptors + SPARE && threads <= before.threads && leftOver() === 0
+const isAtRest = ({ descriptors, threads, uncollected }) =>
+  descriptors <= before.descriptors + SPARE &&
+  threads <= before.threads &&
+  uncollected <= SPARE_OBJECTS &&
+  leftOver() === 0
 let after = measure()
 for (
   const end = performance.now() + LONGEST_WIND_DOWN;

@@ -67,6 +67,9 @@ export class Traffic {
   /** How many calls ended each way. */
   outcomes = {}
   events = {}
+  /** Tenants' clients and calls' signals that are not yet garbage. A leak shows here long before it does in memory. */
+  uncollected = 0
+  #collected = new FinalizationRegistry(() => this.uncollected--)
   #pending = new Map()
   #count = 0
   #hasRedis = false
@@ -117,6 +120,10 @@ export class Traffic {
     if (isTenant && random.chance(0.2)) setTimeout(() => client.shutdown({ timeout: 10 }), random.between(0, 40))
 
     const controller = new AbortController()
+    for (const object of isTenant ? [client, controller.signal] : [controller.signal]) {
+      this.#collected.register(object)
+      this.uncollected++
+    }
     const reason = new Error(`${prompt} was aborted`)
     const abortAfter = random.chance(0.15) ? random.between(0, 60) : kind === 'batch' && 5000
     const abort = abortAfter !== false && setTimeout(() => controller.abort(reason), abortAfter)
