@@ -7,7 +7,7 @@ import { describe } from 'node:test'
 import { freePort } from '../scripts/redis-server.mjs'
 import { certificate } from './support/certificates.mjs'
 import { startExample } from './support/example.mjs'
-import { assertAnswered, assertSharesOneSlot, mockFor, redisFor, skip } from './support/fleet.mjs'
+import { assertAnswered, assertSharesOneSlot, mockFor, redisFor } from './support/fleet.mjs'
 import { fleetTest, startFleet, startMember, until } from './support/fleet.mjs'
 
 const optionsFor = (mock, redis) => ({ ...mock.endpoint, redis, limits: { maxConcurrent: 1 } })
@@ -30,7 +30,7 @@ async function startCluster(t) {
   return nodes
 }
 
-describe('connecting to Redis', { skip, concurrency: 2 }, () => {
+describe('connecting to Redis', { concurrency: 2 }, () => {
   fleetTest('a three-node cluster holds a fleet, spreads its lanes, and may lose a node', async (t) => {
     const [nodes, mock] = await Promise.all([startCluster(t), mockFor(t)])
     const members = await startFleet(t, 2, optionsFor(mock, [nodes[0].url, nodes[1].url]))

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict'
 import { describe } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { freePort } from '../scripts/redis-server.mjs'
-import { assertAnswered, assertSharesOneSlot, mockFor, redisFor, skip } from './support/fleet.mjs'
+import { assertAnswered, assertSharesOneSlot, mockFor, redisFor } from './support/fleet.mjs'
 import { fleetTest, startFleet, startMember, timed, until } from './support/fleet.mjs'
 
 async function setUp(t, size, limits) {
@@ -34,7 +34,7 @@ const FAILURES = {
   },
 }
 
-describe('a fleet whose Redis or processes fail', { skip, concurrency: 3 }, () => {
+describe('a fleet whose Redis or processes fail', { concurrency: 3 }, () => {
   fleetTest("a killed process's slot comes back within 15 s, while a live call keeps its own", async (t) => {
     const { mock, members } = await setUp(t, 3, { maxConcurrent: 2 })
     const [live, killed, waiting] = members

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict'
 import { describe, test } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { ProtectedClient } from 'llm-breakwater'
-import { assertAnswered, fleetTest, mockFor, redisFor, skip } from './support/fleet.mjs'
+import { assertAnswered, fleetTest, mockFor, redisFor } from './support/fleet.mjs'
 import { startFleet, startMember, timed, until } from './support/fleet.mjs'
 
 async function setUp(t, size, behaviour, own) {
@@ -15,7 +15,7 @@ async function setUp(t, size, behaviour, own) {
 const limitsOf = async (member) => (await member.status()).providers[0].limits
 const burst = (members, ...args) => Promise.all(members.map((member) => member.burst(...args)))
 
-describe('a fleet on Redis', { skip, concurrency: 2 }, () => {
+describe('a fleet on Redis', { concurrency: 2 }, () => {
   fleetTest('a given rpm holds for the fleet as a whole', async (t) => {
     const { members } = await setUp(t, 3, {}, { limits: { rpm: 1800 } })
     const took = await timed(() => burst(members, 20))

@@ -7,7 +7,7 @@ import { startMockProvider } from 'llm-breakwater/testing'
 import { hasRedis, startRedis } from '../../scripts/redis-server.mjs'
 
 const MISSING = 'redis-server is not installed (scripts/install-redis.sh installs it)'
-export const skip = !hasRedis() && MISSING
+const skip = !hasRedis() && `SKIPPED: ${MISSING}`
 if (skip && process.env.REQUIRE_REDIS === '1') throw new Error(MISSING)
 
 /**
@@ -15,7 +15,7 @@ if (skip && process.env.REQUIRE_REDIS === '1') throw new Error(MISSING)
  * about sharing, so it is made again. `stalls` is how often the test itself freezes Redis for a process.
  */
 export function fleetTest(name, play, { stalls = 0 } = {}) {
-  test(name, { timeout: 180_000 }, async (t) => {
+  test(name, { skip, timeout: 180_000 }, async (t) => {
     for (let run = 1; ; run++) {
       const ends = []
       const stage = { after: (end) => ends.push(end), eventLists: [] }

@@ -19,7 +19,7 @@ const VARIANTS: [(usize, f64, f64, f64); 7] = [
     (40, 1.0, 1.0, 0.002),
 ];
 
-/// A rush of 1,600 calls, in so many of the variants. `storm` takes the factors, and gives the provider and the ideal time.
+/// A rush of 1,600 calls, in so many of the variants. From the factors, `storm` makes the provider and the ideal time.
 ///
 /// The 429s of the first round trip are as many at any limit, so a smaller storm is allowed the count of a full one.
 fn check(name: &str, variants: usize, most: (f64, f64), prompts: &[u32], storm: impl Fn(f64, f64) -> (Provider, f64)) {
