@@ -51,7 +51,8 @@ for (const [path, modelFor] of Object.entries(MODELS)) {
       mock.set({ outage })
       const error = await generateText({ model: modelFor(client), prompt }).catch((thrown) => thrown)
       assert.ok(APICallError.isInstance(error), error)
-      assert.deepEqual([error.statusCode, mock.stats.received, client.getStatus().stats.fires], [statusCode, attempts, 1])
+      assert.equal(error.statusCode, statusCode)
+      assert.deepEqual([mock.stats.received, client.getStatus().stats.fires], [attempts, 1])
     }
   })
 

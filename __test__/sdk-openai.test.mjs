@@ -80,7 +80,8 @@ test('streams, tools and structured output work, also from Anthropic', async (t)
 
     mock.script('{"city":"Oslo"}')
     const response_format = zodResponseFormat(z.object({ city: z.string() }), 'place')
-    assert.deepEqual((await completions.parse({ ...chat, response_format })).choices[0].message.parsed, { city: 'Oslo' })
+    const { choices } = await completions.parse({ ...chat, response_format })
+    assert.deepEqual(choices[0].message.parsed, { city: 'Oslo' })
   }
 })
 
@@ -195,7 +196,8 @@ test('the cache and the fallback answer chat, plain and streamed, and nothing el
   await openai.embeddings.create({ model, input: 'Hi', encoding_format: 'float' })
   mock.set({ outage: 503 })
   const { data, response } = await openai.chat.completions.create(chat).withResponse()
-  assert.deepEqual([data.choices[0].message.content, response.headers.get('x-breakwater-source')], ['echo: Hi', 'cache'])
+  assert.equal(data.choices[0].message.content, 'echo: Hi')
+  assert.equal(response.headers.get('x-breakwater-source'), 'cache')
   assert.equal(await textOf(await openai.chat.completions.create({ ...chat, stream: true })), 'Sorry: Hi')
   await assert.rejects(openai.responses.create({ model, input: 'Hi', encoding_format: 'float' }), { status: 503 })
 })
@@ -219,7 +221,8 @@ test('an upload is sent again byte for byte', async (t) => {
 })
 
 test('any method, query and status passes, and a record of a failure is no failure', async (t) => {
-  const failed = { object: 'response', status: 'failed', error: { code: 'server_error' }, output: [], usage: { input_tokens: 9 } }
+  const usage = { input_tokens: 9 }
+  const failed = { object: 'response', status: 'failed', error: { code: 'server_error' }, output: [], usage }
   const handlers = [json({ data: [] }), (res) => res.writeHead(204).end(), json(failed), json({}, 404)]
   const { requests, client, openai } = await withServer(t, handlers)
   await openai.files.list({ purpose: 'a b', limit: 2 })
@@ -274,6 +277,7 @@ test('failures on other paths open the circuit', async (t) => {
 test('the fetch takes a Request too', async (t) => {
   const { client } = await withMock(t)
   const { fetch, baseURL } = client.optionsFor('openai')
-  const response = await fetch(new Request(`${baseURL}/chat/completions`, { method: 'POST', body: JSON.stringify(chat) }))
+  const init = { method: 'POST', body: JSON.stringify(chat) }
+  const response = await fetch(new Request(`${baseURL}/chat/completions`, init))
   assert.equal((await response.json()).choices[0].message.content, 'echo: Hi')
 })

@@ -23,7 +23,7 @@ for (const api of ['openai', 'anthropic']) {
       const { choices, meta } = await stream.finalCompletion()
       assert.deepEqual([choices[0].message.content, choices[0].finish_reason], [content, 'tool_calls'])
       assert.deepEqual(
-        choices[0].message.tool_calls.map(({ id, function: it }) => ({ id, ...it, arguments: JSON.parse(it.arguments) })),
+        choices[0].message.tool_calls.map(({ id, function: f }) => ({ id, ...f, arguments: JSON.parse(f.arguments) })),
         toolCalls,
       )
       assert.deepEqual([meta.source, meta.attempts, meta.tag], ['provider', 1, 'a'])
@@ -69,7 +69,8 @@ for (const api of ['openai', 'anthropic']) {
       await first.until((stats) => stats.aborted === 1)
     })
 
-    for (const [fault, code] of Object.entries({ cut: 'ESTREAM', end: 'ESTREAM', error: 'ESTREAM', stall: 'ETIMEDOUT' })) {
+    const late = { cut: 'ESTREAM', end: 'ESTREAM', error: 'ESTREAM', stall: 'ETIMEDOUT' }
+    for (const [fault, code] of Object.entries(late)) {
       test(`${fault} after content throws ${code}, counts against the provider, and is never replayed`, async (t) => {
         const circuitBreaker = { failureThreshold: 1, resetTimeout: 60_000 }
         const { first, backup, client } = await withBackup(t, { timeout, circuitBreaker, fallback: 'Sorry' }, { api })

@@ -5,7 +5,7 @@ const { ApiError } = require('./errors')
 /**
  * @typedef {object} Errors
  * @property {(error: ApiError, url: string) => Response} answer Or throws, as a failed `fetch` does.
- * @property {(error: unknown, url: string) => string} interrupt A stream's last event. Or throws, to break the body off.
+ * @property {(error: unknown, url: string) => string} interrupt A stream's last event. Or throws, to cut the body.
  * @property {(init?: RequestInit) => void} [refuseRetry]
  *
  * @typedef {ApiError & Partial<import('../index.js').ApiError>} Failed
@@ -90,7 +90,10 @@ function apiCallError(error, url) {
   })
 }
 
-/** After an error event the SDK's `textStream` just ends, so the body breaks off instead. @type {(error: unknown, url: string) => never} */
+/**
+ * After an error event the SDK's `textStream` just ends, so the body breaks off instead.
+ * @type {(error: unknown, url: string) => never}
+ */
 const throwForAi = (error, url) => {
   throw error instanceof ApiError ? apiCallError(error, url) : error
 }

@@ -78,7 +78,7 @@ function bodyOf(source, next) {
   )
 }
 
-/** Cuts only between events, as that package also searches a partial one again for each piece. @param {string} events */
+/** Cuts only between events, as `openai` searches a partial one again for each piece. @param {string} events */
 function* piecesOf(events) {
   const bytes = Buffer.from(events)
   for (let start = 0, end; start < bytes.length; start = end) {

@@ -142,7 +142,10 @@ class Channel {
  */
 const dropped = new FinalizationRegistry((/** @type {WeakRef<Channel>} */ channel) => channel.deref()?.leave())
 
-/** The stream is closed if the source is dropped unread. @param {Channel} channel @returns {import('./stream-events').Source} */
+/**
+ * The stream is closed if the source is dropped unread.
+ * @param {Channel} channel @returns {import('./stream-events').Source}
+ */
 function sourceOf(channel) {
   const source = { read: () => channel.read(), leave: () => channel.leave() }
   if (!channel.end) dropped.register(source, new WeakRef(channel))

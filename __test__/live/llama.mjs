@@ -35,9 +35,10 @@ export function modelFile() {
 export async function startLlama(name) {
   const [port, apiKey] = [await freePort(), `key-of-${name}`]
   // With more threads than free cores, they spin waiting for each other.
-  const settings = { model: modelFile(), port, 'api-key': apiKey, parallel: SLOTS, 'ctx-size': SLOTS * WINDOW, threads: 1 }
-  const args = Object.entries(settings).flatMap(([flag, value]) => [`--${flag}`, String(value)])
-  const child = spawn(serverProgram(), [...args, '--host', '127.0.0.1', '--offline'], { stdio: ['ignore', 'ignore', 'pipe'] })
+  const settings = { threads: 1, parallel: SLOTS, 'ctx-size': SLOTS * WINDOW, model: modelFile() }
+  const flags = Object.entries({ ...settings, host: '127.0.0.1', port, 'api-key': apiKey })
+  const args = flags.flatMap(([flag, value]) => [`--${flag}`, String(value)])
+  const child = spawn(serverProgram(), [...args, '--offline'], { stdio: ['ignore', 'ignore', 'pipe'] })
   let log = ''
   child.stderr.on('data', (text) => (log += text))
   const ended = once(child, 'close')

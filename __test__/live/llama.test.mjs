@@ -27,7 +27,8 @@ test('a plain answer and a streamed one, each with its usage', async () => {
   const plain = await client.chatCompletion(ask('France'))
   assert.match(contentOf(plain), /Paris/)
 
-  const stream = await client.chatCompletion({ ...ask('France'), stream: true, stream_options: { include_usage: true } })
+  const stream_options = { include_usage: true }
+  const stream = await client.chatCompletion({ ...ask('France'), stream: true, stream_options })
   const chunks = await collect(stream)
   const whole = await stream.finalCompletion()
   assert.ok(chunks.length > 3)
