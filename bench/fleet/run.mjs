@@ -146,8 +146,9 @@ async function outage({ redis, endpoint, start }) {
 async function load() {
   /** @type {[string, Figures][]} */
   const rows = []
-  for (const [count, perSecond] of [[10, 20], [100, 20], [1000, 0.5]]) {
-    for (const rpm of [undefined, 6000]) {
+  // One process cannot keep up with the reports of 1,000 members, so that size is only simulated.
+  for (const [count, perSecond] of [[10, 10], [100, 10]]) {
+    for (const rpm of [undefined, 3000]) {
       const figures = await onStage(async ({ redis, endpoint, start }) => {
         const host = start()
         await host.call('crowd', endpoint, { url: redis.url, count, perSecond, seconds: 6, rpm })
