@@ -32,14 +32,15 @@ impl Ceilings {
         let usable = |limit: Option<f64>| limit.filter(|limit| limit.is_finite() && *limit > 0.0);
         let (rpm, tpm) = (usable(limits.rpm), usable(limits.tpm));
         // What is still owed is paid off at the new rate, within a minute or the time of one call.
-        let rescale = |paid_at: Seconds, old: Option<f64>, new: Option<f64>| match old.zip(new) {
-            Some((old, new)) if paid_at > now => now + ((paid_at - now) * old / new).min(MINUTE / new.min(1.0)),
-            Some(_) => paid_at,
-            None => 0.0,
+        // A debt outlives its ceiling: with a client for each request, none is alive between two calls.
+        let rescale = |paid_at: Seconds, old: Option<f64>, new: Option<f64>| match (old, new) {
+            (Some(old), Some(new)) if paid_at > now => now + ((paid_at - now) * old / new).min(MINUTE / new.min(1.0)),
+            (None, Some(new)) => paid_at.min(now + MINUTE / new),
+            _ => paid_at,
         };
         self.calls_paid_at = rescale(self.calls_paid_at, self.given.rpm, rpm);
         self.tokens_paid_at = rescale(self.tokens_paid_at, self.given.tpm, tpm);
-        self.minute = tpm.map(|_| self.minute.take().unwrap_or_default());
+        self.minute = self.minute.take().or_else(|| tpm.map(|_| Box::default()));
         self.given = Limits { rpm, tpm, max_concurrent: limits.max_concurrent.map(|most| most.max(1)) };
     }
 

@@ -189,6 +189,18 @@ fn a_given_rate_is_a_certain_wait_and_may_change_at_any_time() {
 }
 
 #[test]
+fn a_ceiling_that_is_lifted_and_given_again_remembers_what_was_sent() {
+    let tpm = Limits { tpm: Some(6000.0), ..Limits::default() };
+    for (limits, wait) in [(rpm(60.0), 0.98..1.01), (tpm, 60.0..62.0)] {
+        let mut lane = Lane::given(limits);
+        lane.admit(prompt(4000)).unwrap();
+        lane.limiter.set_ceilings(lane.now, Limits::default());
+        lane.limiter.set_ceilings(lane.now, limits);
+        assert!(wait.contains(&lane.wait_for(prompt(4000)).1));
+    }
+}
+
+#[test]
 fn tokens_reserved_and_not_used_go_back_to_a_given_ceiling() {
     let mut lane = Lane::given(Limits { tpm: Some(6000.0), ..Limits::default() });
     let cost = Cost { prompt: 50, max_output: 4000 };
