@@ -98,4 +98,13 @@ test('truncate leaves room for the answer: its reserve, else the token cap', asy
   assert.ok(few < many, `${few} and ${many}`)
   assert.deepEqual([await dropped(true, 100), await dropped(true, 1500)], [few, many])
   assert.equal(await dropped({ reserve: 100 }, 1500), few)
+  assert.equal(await dropped(true, 2000), await dropped(true, undefined))
+})
+
+test('thinking that a provider counts only in total_tokens is paid for as output', async (t) => {
+  const usage = { prompt_tokens: 10, completion_tokens: 5, total_tokens: 115 }
+  const body = { choices: [{ message: { role: 'assistant', content: 'yes' } }], usage }
+  const { client } = await single(t, { price: { input: 1e6, output: 2e6 } }, { reply: { body } })
+  const completion = await client.chatCompletion({ messages: conversation })
+  assert.deepEqual([completion.meta.cost, completion.usage], [220, usage])
 })

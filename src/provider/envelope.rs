@@ -121,16 +121,19 @@ impl<'a> Choices<'a> {
 }
 
 fn read_usage(json: &mut Scanner) -> Option<Option<TokenUsage>> {
-    let (mut input, mut output) = (None, None);
+    let (mut input, mut output, mut total) = (None, None, None);
     json.fields(|json, name| {
         let count = match name {
             "prompt_tokens" | "input_tokens" => &mut input,
             "completion_tokens" | "output_tokens" => &mut output,
+            "total_tokens" => &mut total,
             _ => return json.skip(),
         };
         // Gateways send both spellings, one of them as zero.
         *count = json.value().map(Raw::count)?.max(*count);
         Some(())
     })?;
+    // Some providers count a model's thinking, which is billed as output, only in the total.
+    let output = output.max(total.zip(input).and_then(|(total, input)| total.checked_sub(input)));
     Some(input.or(output).map(|_| TokenUsage { input: input.unwrap_or(0), output: output.unwrap_or(0) }))
 }

@@ -69,7 +69,8 @@ impl Call {
     /// The tokens that a window leaves for the prompt. None if this call may not be truncated.
     fn room(&self, stop: usize, window: u32) -> Option<u32> {
         let options = self.client.options.truncate.filter(|_| self.operation == Operation::Chat)?;
-        let reserve = options.reserve.or(self.max_output(stop)).unwrap_or(DEFAULT_RESERVE.min(window / 2));
-        Some(window.saturating_sub(reserve))
+        // A cap of the whole window means "no cap", and must not cost a short conversation its history.
+        let reserve = options.reserve.or(self.max_output(stop)).filter(|&reserve| reserve < window);
+        Some(window - reserve.unwrap_or(DEFAULT_RESERVE.min(window / 2)))
     }
 }
