@@ -200,6 +200,35 @@ test('leaving the loop closes the source and every connection', async (t) => {
   assert.deepEqual([source.pulled, source.isClosed], [3, true])
 })
 
+test('an item that the source gives after the loop was left is not sent', async (t) => {
+  const { client, mock } = await single(t)
+  const late = held()
+  async function* source() {
+    yield 0
+    yield await late.reply()
+  }
+  const results = client.batch(source(), { request })
+  await results.next()
+  await results.return()
+  late.release(1)
+  await sleep(20)
+  await client.shutdown()
+  assert.equal(mock.stats.received, 1)
+})
+
+test('a misspelt provider or an async request function throws before any item is pulled', async (t) => {
+  const { client } = await single(t)
+  const cases = [[{ providers: ['nobody'] }, /mock-model/], [{ request: async () => ({}) }, /async generator/]]
+  for (const [options, message] of cases)
+    assert.throws(() => client.batch([1], options), { name: 'TypeError', message })
+})
+
+test("an item's deadline also ends its wait between attempts", async (t) => {
+  const { client } = await single(t, { baseDelay: 600_000, maxDelay: 600_000 }, { outage: 503 })
+  const { value } = await client.batch([1], { request, deadline: 300 }).next()
+  assert.equal(value.error.code, 'ETIMEDOUT')
+})
+
 test("a batch's own providers and deadline apply to each item", async (t) => {
   const { client, a, b } = await several(t)
   assert.deepEqual((await drain(client.batch(numbers(2), { request, providers: ['b', 'a'] }))).outcomes, ['b', 'b'])

@@ -172,3 +172,15 @@ test("whenOpen: 'wait' holds calls until the circuit closes", async (t) => {
   client.closeCircuit()
   assert.equal(await waiting, 'echo: hi')
 })
+
+test("a call's own key that is spent or limited does not open the circuit for other keys", async (t) => {
+  for (const [refusal, code] of [[402, 'EQUOTA'], [429, 'ERATELIMIT']]) {
+    const { client, mock } = await withBreaker(t, { failureThreshold: 1 })
+    const callAs = (tenant) => client.chatCompletion(messages, undefined, { headers: { authorization: tenant } })
+    mock.script(refusal, 'answered', 503)
+    await assert.rejects(callAs('Bearer spent'), { code })
+    assert.equal(await callAs('Bearer other'), 'answered')
+    await assert.rejects(callAs('Bearer other'), { code: 'EUPSTREAM' })
+    assert.equal(stateOf(client), 'open')
+  }
+})

@@ -146,3 +146,17 @@ test('embeddings are exactly what the provider sent, as floats or base64', async
   }
   await assert.rejects(client.embeddings({ model: 'embed' }), { code: 'EINVALID', message: /input/ })
 })
+
+test('arguments in the wrong place, and a stream that is no boolean, are refused with what to give', async (t) => {
+  const { client, mock } = await single(t)
+  const cases = [
+    [['Hello'], /an object that has messages/],
+    [[messages, { priority: 1 }], /chatCompletion\(messages, model, options\)/],
+    [[{ messages, stream: 'true' }], /stream must be true or false/],
+  ]
+  for (const [given, message] of cases)
+    await assert.rejects(client.chatCompletion(...given), { code: 'EINVALID', message })
+  assert.throws(() => client.openCircuit(0), { name: 'TypeError', message: /not of type string/ })
+  await assert.rejects(client.shutdown(5000), { name: 'TypeError', message: /\{ timeout \}/ })
+  assert.equal(mock.stats.received, 0)
+})

@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict'
 import { once } from 'node:events'
+import { createServer } from 'node:http'
 import { test } from 'node:test'
 import { inspect } from 'node:util'
 import express from 'express'
-import { ApiError, RetryExhaustedError, errorHandler } from 'llm-breakwater'
-import { failureOf, request, say, single } from './support/setup.mjs'
+import { ApiError, ProtectedClient, RetryExhaustedError, errorHandler } from 'llm-breakwater'
+import { HANG, failureOf, request, say, single } from './support/setup.mjs'
 
 test('each kind of refusal has its code, and only transient ones are retried', async (t) => {
   const cases = [
@@ -115,4 +116,35 @@ test('a 429 whose limit is zero is not waited out', async (t) => {
   const { client, mock } = await single(t)
   mock.script({ status: 429, headers: { 'x-ratelimit-limit-req-minute': '0' } })
   await assert.rejects(client.chatCompletion(request), { code: 'EQUOTA', attempts: 1 })
+})
+
+test('a wrong path or scheme in baseURL is named as the likely cause', async (t) => {
+  const { client, mock } = await single(t)
+  mock.script({ status: 404, body: '404 page not found' }, { status: 404, error: { code: 'model_not_found' } })
+  assert.match((await failureOf(client.chatCompletion(request))).message, /is baseURL right/)
+  assert.doesNotMatch((await failureOf(client.chatCompletion(request))).message, /baseURL/)
+  const secure = new ProtectedClient({ baseURL: mock.baseURL.replace('http', 'https'), model: 'm', maxRetries: 0 })
+  const message = /\(at 127\.0\.0\.1:\d+\); should baseURL start with http:/
+  await assert.rejects(secure.chatCompletion(request), { code: 'ENETWORK', message })
+})
+
+test('a deadline says what the call was waiting for', async (t) => {
+  const { client, mock } = await single(t, { whenOpen: 'wait', limits: { maxConcurrent: 1 } }, { outage: HANG })
+  const timesOut = (message) =>
+    assert.rejects(client.chatCompletion(request, { deadline: 20 }), { code: 'ETIMEDOUT', message })
+  const first = failureOf(client.chatCompletion(request))
+  await mock.until((stats) => stats.received === 1)
+  await timesOut(/in its queue when the deadline of 20 ms passed/)
+  client.openCircuit()
+  await timesOut(/had an open circuit when the deadline of 20 ms passed/)
+  await Promise.all([client.shutdown({ timeout: 0 }), first])
+})
+
+test('an error status whose body stalls is not waited for until the timeout', async (t) => {
+  const server = createServer((_, res) => res.writeHead(503).write('{')).listen(0, '127.0.0.1')
+  t.after(() => server.close().closeAllConnections())
+  await once(server, 'listening')
+  const baseURL = `http://127.0.0.1:${server.address().port}`
+  const client = new ProtectedClient({ baseURL, model: 'm', maxRetries: 0 })
+  await assert.rejects(client.chatCompletion(request), { code: 'EUPSTREAM', status: 503 })
 })

@@ -196,3 +196,21 @@ test('a provider that fails one call in ten keeps the other nine, in the listed 
   const answers = await inTurn(client, 100)
   assert.deepEqual([answers.filter((text) => text === 'b').length, received(), seen('open')], [10, [100, 10], []])
 })
+
+test('an answer with no text sends the short form to the backup, not to the fallback', async (t) => {
+  const { client, a, b } = await several(t, { fallback: 'sorry' })
+  a.set({ reply: '' })
+  assert.equal(await client.chatCompletion(messages), 'b')
+  b.set({ reply: '' })
+  assert.equal(await client.chatCompletion(messages), 'sorry')
+  assert.deepEqual([a.stats.received, b.stats.received], [2, 2])
+})
+
+test("a deadline that passes at the backup still lists the first provider's error", async (t) => {
+  const { client, a, b } = await several(t, { deadline: 3000 })
+  a.set({ outage: 503 })
+  b.set({ outage: HANG })
+  const { code, message, errors } = await failureOf(client.chatCompletion(messages))
+  assert.deepEqual([code, errors.map((error) => error.code)], ['ETIMEDOUT', ['EUPSTREAM', 'ETIMEDOUT']])
+  assert.match(message, /deadline of 3000 ms/)
+})

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict'
+import { once } from 'node:events'
 import { test } from 'node:test'
-import { failureOf, inTurn, messages, request, say, single } from './support/setup.mjs'
+import { failureOf, held, inTurn, messages, request, say, single, sleep } from './support/setup.mjs'
 
 const down = (t, options, outage = 503) => single(t, { maxRetries: 0, ...options }, { outage })
 const cached = (t, options) =>
@@ -66,6 +67,26 @@ test('an abort ends a call whose fallback is still at work', async (t) => {
   const stop = new AbortController()
   const { client } = await down(t, { fallback: () => new Promise(() => stop.abort('left')) })
   assert.equal(await failureOf(client.chatCompletion(request, { signal: stop.signal })), 'left')
+})
+
+test('a shutdown waits for a fallback that is at work, and rejects its call at the timeout', async (t) => {
+  const { reply, release } = held()
+  const { client } = await down(t, { fallback: reply })
+  const order = []
+  const call = client.chatCompletion(messages).then((answer) => order.push(answer))
+  const shutdown = client.shutdown().then(() => order.push('shut down'))
+  await once(client, 'failure')
+  await sleep(20)
+  release('sorry')
+  await Promise.all([call, shutdown])
+  assert.deepEqual(order, ['sorry', 'shut down'])
+
+  const stuck = await down(t, { fallback: held().reply })
+  const error = failureOf(stuck.client.chatCompletion(request, { tag: 'mine' }))
+  await once(stuck.client, 'failure')
+  await stuck.client.shutdown({ timeout: 0 })
+  assert.deepEqual([(await error).code, (await error).tag], ['ESHUTDOWN', 'mine'])
+  assert.deepEqual(stuck.seen('failure', 'reject', 'fallback'), ['failure'])
 })
 
 test('the cache answers only when no provider can, with the newest answer, before the fallback', async (t) => {

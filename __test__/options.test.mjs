@@ -21,6 +21,13 @@ test('a wrong or unknown option throws a TypeError that names it, and never show
     [flat({ apiKey: undefined }), /apiKey/],
     [flat({ apiKey: ' \n' }), /apiKey/],
     [flat({ apiKey: `${SECRET}\nmore` }), /apiKey/],
+    [flat({ apiKey: `"${SECRET}"` }), /apiKey starts with a quotation mark/],
+    [flat({ apiKey: `Bearer ${SECRET}` }), /apiKey starts with 'Bearer'/],
+    [flat({ temperature: 0 }), /temperature; it belongs in the request/],
+    [flat({ rpm: 60 }), /rpm; a client takes limits/],
+    [flat({ provider: 'ollama' }), /give only baseURL/],
+    [flat({ headers: { 'api-key': undefined } }), /headers\.api-key is undefined/],
+    [flat({ headers: { a: 5 } }), /headers\.a must be a string, got 5/],
     [flat({ maxRetry: 3 }), /maxRetry; did you mean maxRetries/],
     [flat({ maxRetries: -1 }), /maxRetries/],
     [flat({ maxRetries: '3' }), /maxRetries/],
@@ -55,6 +62,7 @@ test('undefined means not given, and Infinity means no limit', async (t) => {
   const unlimited = { timeout: Infinity, deadline: Infinity, maxRetries: Infinity, limits: { rpm: Infinity } }
   const { client } = await single(t, { ...unlimited, fallback: undefined, hedge: undefined, seed: -1n })
   const options = { signal: undefined, tag: undefined, priority: undefined, deadline: Infinity }
+  options.headers = { 'x-request-id': undefined }
   assert.equal(await client.chatCompletion(messages, undefined, options), 'echo: hi')
 })
 
@@ -124,6 +132,8 @@ test('a wrong call option rejects with EINVALID and names it', async (t) => {
     [{ priority: 'high' }, /priority/],
     [{ priority: -1 }, /priority/],
     [{ signal: new AbortController() }, /signal must be an AbortSignal/],
+    [new AbortController().signal, /\{ signal \}/],
+    [{ headers: { authorization: undefined } }, /headers\.authorization is undefined/],
     [{ timeout: -5 }, /timeout/],
     [{ tag: 7 }, /tag/],
     [{ providers: ['nobody'] }, /mock-model/],

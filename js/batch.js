@@ -1,6 +1,7 @@
 'use strict'
 // Feeds a batch's items to the engine and yields their results. Only `window` items are held at a time.
 const { clearTimeout, setTimeout } = require('node:timers')
+const { isAsyncFunction } = require('node:util').types
 const { ApiError, apiError, checked } = require('./errors')
 const { callSafely } = require('./listeners')
 const { Form, perform } = require('./perform')
@@ -41,6 +42,9 @@ class Batch {
     if (typeof items === 'string' || !(items?.[Symbol.asyncIterator] ?? items?.[Symbol.iterator])) {
       throw new TypeError('items must be an array, an iterable or an async iterable')
     }
+    if (isAsyncFunction(options?.request)) {
+      throw new TypeError('request must not be async: do slow work in an async generator, and give that as items')
+    }
     this.native = checked(() => session.native.batch(optionsJson(options)))
     this.window = this.native.window()
     this.session = session
@@ -80,6 +84,8 @@ class Batch {
       unwatch(signal, this)
       session.onShutdown.delete(shutDown)
       clearTimeout(this.#grace)
+      // The source may yet give the item that it was asked for.
+      this.native.halt()
       for (const call of this.calls) call.abort(undefined)
       if (iterator.return) callSafely("The source of a batch's items", iterator.return, iterator, [])
     }

@@ -1,7 +1,7 @@
 'use strict'
 // One call while the engine runs it: receives its messages, and settles once.
 const { AsyncResource } = require('node:async_hooks')
-const { apiError } = require('./errors')
+const { cutOffError } = require('./errors')
 const { warn } = require('./listeners')
 const { Kind } = require('./port')
 const { isSignal, unwatch, watch } = require('./signals')
@@ -83,7 +83,7 @@ class Call {
   }
 
   shutDown() {
-    const error = apiError('ESHUTDOWN', 'The client was shut down before the call ended', { tag: this.tag })
+    const error = cutOffError(this.tag)
     this.context.runInAsyncScope(() => this.session.report(error, 0))
     this.abort(error)
   }

@@ -80,7 +80,9 @@ class ProtectedClient extends EventEmitter {
   }
 
   /** @param {{ timeout?: number }} [options] */
-  async shutdown({ timeout = 30_000 } = {}) {
+  async shutdown(options) {
+    if (typeof options === 'number') throw new TypeError('Give options, not a number: shutdown({ timeout })')
+    const { timeout = 30_000 } = options ?? {}
     if (typeof timeout !== 'number' || !(timeout >= 0)) throw new TypeError('timeout must be milliseconds, 0 or more')
     await this.#session.shutDown(timeout)
   }

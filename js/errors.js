@@ -46,6 +46,11 @@ function apiError(code, message, { cause, tag } = {}) {
   return cause === undefined ? error : hide(error, 'cause', cause)
 }
 
+/** @param {string} [tag] */
+function cutOffError(tag) {
+  return apiError('ESHUTDOWN', 'The client was shut down before the call ended', { tag })
+}
+
 /** @param {Failure} failure @param {string} [tag] @returns {ApiError} */
 function errorFrom(failure, tag) {
   const error = new (failure.exhausted ? RetryExhaustedError : ApiError)(failure.message, failure.status ?? undefined)
@@ -67,7 +72,10 @@ function checked(run) {
     return run()
   } catch (error) {
     const { code, message } = /** @type {Error & { code?: string }} */ (error)
-    throw code === 'InvalidArg' || code?.endsWith('Expected') ? new TypeError(message) : error
+    // napi's own words for these speak of Rust's types.
+    const type = code?.match(/(.+)Expected$/)?.[1]
+    if (type) throw new TypeError(`An argument is not of type ${type.toLowerCase()}`)
+    throw code === 'InvalidArg' ? new TypeError(message) : error
   }
 }
 
@@ -75,5 +83,6 @@ exports.ApiError = ApiError
 exports.RetryExhaustedError = RetryExhaustedError
 exports.apiError = apiError
 exports.checked = checked
+exports.cutOffError = cutOffError
 exports.errorFrom = errorFrom
 exports.hide = hide

@@ -83,11 +83,13 @@ function perform(session, form, request, options, batch) {
  * @param {Call} call @param {number} form @param {any} request @param {ApiError} error
  * @param {import('./native').Failed} outcome
  */
-async function standInFor({ session, signal }, form, request, error, [, , meta, , cached]) {
+async function standInFor({ session, signal, tag }, form, request, error, [, , meta, , cached]) {
   session.report(error, meta.latency)
   if (meta.source === 'provider') throw error
   const standIn =
-    meta.source === 'cache' ? withMeta(cached, meta) : await untilAborted(askFallback(session, error, request), signal)
+    meta.source === 'cache'
+      ? withMeta(cached, meta)
+      : await session.awaitFallback(untilAborted(askFallback(session, error, request), signal), tag)
   emitSafely(session.emitter, 'fallback', standIn, error)
   if (form === Form.text) return typeof standIn === 'string' ? standIn : standIn.content
   return meta.source === 'cache' ? standIn : withMeta(completionOf(standIn, request.model), meta)

@@ -43,6 +43,7 @@ function callOptionsJson(options) {
     const value = options[name]
     const staysHere = (name === 'signal' && isSignal(value)) || (name === 'tag' && typeof value === 'string')
     if (name === 'priority' && Number.isFinite(value)) priority = value
+    else if (!staysHere && isSignal(options)) throw new TypeError('options must be { signal }, not the signal itself')
     else if (!staysHere) return optionsJson(options)
   }
   return priority === undefined ? undefined : `{"priority":${priority}}`

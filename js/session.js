@@ -5,7 +5,7 @@ const { clearTimeout, setTimeout } = require('node:timers')
 const { setImmediate } = require('node:timers/promises')
 const native = require('./binding')
 const { Call } = require('./call')
-const { checked, errorFrom } = require('./errors')
+const { checked, cutOffError, errorFrom } = require('./errors')
 const { emitSafely } = require('./listeners')
 const { monitorOf } = require('./monitor')
 const { Kind, thePort } = require('./port')
@@ -35,6 +35,8 @@ class Session {
   onShutdown = new Set()
   /** @type {(() => void)[]} */
   #onIdle = []
+  /** @type {Set<() => void>} */
+  #inFallback = new Set()
 
   /** @param {import('node:events').EventEmitter} emitter @param {import('../index.js').ClientOptions} [options] */
   constructor(emitter, options) {
@@ -65,6 +67,25 @@ class Session {
     emitSafely(this.emitter, 'failure', error, latency)
   }
 
+  /**
+   * A call whose fallback is at work has left the engine, but a shutdown still waits for it, and then rejects it.
+   * @template T
+   * @param {T | Promise<T>} answer @param {string} [tag]
+   * @returns {Promise<T>}
+   */
+  async awaitFallback(answer, tag) {
+    let cutOff = () => {}
+    const shutDown = new Promise((_, reject) => (cutOff = () => reject(cutOffError(tag))))
+    this.pending++
+    this.#inFallback.add(cutOff)
+    try {
+      return await Promise.race([answer, shutDown])
+    } finally {
+      this.#inFallback.delete(cutOff)
+      this.callEnded()
+    }
+  }
+
   callEnded() {
     if (--this.pending === 0 && this.isShutDown) for (const resolve of this.#onIdle.splice(0)) resolve()
   }
@@ -73,18 +94,19 @@ class Session {
   async shutDown(timeout) {
     this.isShutDown = true
     for (const stop of this.onShutdown) stop()
-    if (this.pending > 0) {
-      const timer = setTimeout(() => this.#rejectPending(), Math.min(timeout, LONGEST_TIMER))
-      await new Promise((resolve) => this.#onIdle.push(() => resolve(undefined)))
-      clearTimeout(timer)
-      // The last callers hear of their results first.
+    const timer = setTimeout(() => this.#rejectPending(), Math.min(timeout, LONGEST_TIMER))
+    do {
+      if (this.pending > 0) await new Promise((resolve) => this.#onIdle.push(() => resolve(undefined)))
+      // The last callers hear of their results first, or their calls go on to the fallback.
       await setImmediate()
-    }
+    } while (this.pending > 0)
+    clearTimeout(timer)
     this.native.shutDown()
   }
 
   #rejectPending() {
     for (const call of this.port.receivers.values()) if (call instanceof Call && call.session === this) call.shutDown()
+    for (const cutOff of this.#inFallback) cutOff()
   }
 }
 

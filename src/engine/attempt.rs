@@ -24,6 +24,7 @@ use crate::provider::sdk::{Head, Target};
 const REQUEST_ID_HEADERS: [&str; 3] = ["x-request-id", "request-id", "apim-request-id"];
 /// A verbatim reply that is known to be no longer is read whole. Others, such as speech, are passed on as they come.
 const MOST_HELD_BYTES: u64 = 16 << 20;
+const ERROR_BODY_WAIT: Duration = Duration::from_secs(3);
 
 pub struct Attempt {
     pub client: Arc<Client>,
@@ -91,8 +92,9 @@ impl Attempt {
         let signals = |error_body: Option<&str>| read_signals(&headers, error_body, per_day, SystemTime::now());
 
         let (refusal, text) = if !(200..300).contains(&status) {
-            // The status is the news, even if its body is lost.
-            let text = body.text().await.unwrap_or_default();
+            // The status is the news, even if its body is lost or stalls.
+            let text = Box::pin(tokio::time::timeout(ERROR_BODY_WAIT, body.text())).await;
+            let text = text.ok().and_then(Result::ok).unwrap_or_default();
             let mut refusal = Box::new(classify(status, &text));
             if status == 429 && allows_no_requests(&headers) {
                 refusal.class = Class::Quota;

@@ -36,11 +36,14 @@ impl Batch {
         Fields::parse(options)?.read_all(|fields| {
             fields.function("request")?;
             fields.function("onProgress")?;
+            let options = CallOptions::read_for_batch(fields)?;
+            // Left to the items, a misspelt name would use up the whole input.
+            options.providers.iter().flatten().try_for_each(|name| client.index_of(name).map(drop))?;
             Ok(Arc::new(Self {
                 client,
                 window: fields.count("window", 1)?.unwrap_or(DEFAULT_WINDOW),
                 max_outage: fields.time_limit("maxOutage")?.unwrap_or(DEFAULT_MAX_OUTAGE),
-                options: Arc::new(CallOptions::read_for_batch(fields)?),
+                options: Arc::new(options),
                 outage: Mutex::default(),
                 trouble: Mutex::default(),
             }))

@@ -28,6 +28,10 @@ impl Fault {
                 };
                 let mut failure =
                     Failure::at(name, code, format_args!("answered {}: {}", refusal.status, refusal.message));
+                // An API that does not know a model says so in an error object.
+                if refusal.status == 404 && refusal.error.is_none() {
+                    failure.message += " (is baseURL right? Most end in /v1)";
+                }
                 failure.status = Some(refusal.status);
                 failure.retry_after = retry_after.map(millis);
                 failure.request_id =
@@ -36,7 +40,11 @@ impl Fault {
                 failure
             }
             Self::Wire(WireError::Failed(cause)) => {
-                Failure::at(name, Code::Network, format_args!("gave no answer: {cause}"))
+                let host = upstream.options.endpoint.host();
+                // That is all that rustls says of a server that speaks plain HTTP.
+                let hint =
+                    if cause.ends_with("InvalidContentType") { "; should baseURL start with http://?" } else { "" };
+                Failure::at(name, Code::Network, format_args!("gave no answer: {cause} (at {host}){hint}"))
             }
             Self::Wire(WireError::NoSocket) => {
                 Failure::at(name, Code::Network, "was not called: no file descriptor is free")

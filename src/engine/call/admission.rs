@@ -198,9 +198,13 @@ impl Call {
             stop.membership.as_ref().is_some_and(|membership| membership.lane.is_paused())
                 || stop.failure.as_ref().is_some_and(|failure| failure.code == Code::RateLimit)
         });
-        let (code, state) =
-            if is_paused { (Code::RateLimit, "was refusing calls") } else { (Code::TimedOut, "had not answered") };
-        let what = format!("{state} when the deadline of {} ms passed", (self.deadline - self.started).as_millis());
+        let (code, state) = match is_paused {
+            true => (Code::RateLimit, "was refusing calls"),
+            false if !self.admits(self.preferred) => (Code::TimedOut, "had an open circuit"),
+            false if self.attempts == 0 => (Code::TimedOut, "still had this call in its queue"),
+            false => (Code::TimedOut, "had not answered"),
+        };
+        let what = format!("{state} when the deadline of {} ms passed", self.deadline_millis());
         let mut failure = Failure::at(&self.upstream(self.preferred).name, code, what);
         if self.attempts > 0 {
             let last = self.give_up(now);

@@ -21,6 +21,7 @@ use super::lane::{Place, Seat};
 use super::options::{CallOptions, FOREVER};
 use super::upstream::Upstream;
 use crate::provider::adapt::Operation;
+use crate::provider::endpoint::is_credential;
 use crate::provider::request::Request;
 use crate::provider::sdk::{Forwarded, SdkRequest, Target};
 use flight::Flight;
@@ -187,6 +188,14 @@ impl Call {
         self.target.as_deref().is_some_and(Target::is_pinned)
     }
 
+    fn has_own_credential(&self) -> bool {
+        self.options.headers.keys().any(is_credential)
+    }
+
+    fn deadline_millis(&self) -> u128 {
+        (self.deadline - self.started).as_millis()
+    }
+
     /// What it takes of the queue's `maxBytes`.
     fn bytes(&self) -> usize {
         self.request.json().len() + self.target.as_deref().map_or(0, Target::body_bytes)
@@ -211,8 +220,11 @@ fn check(kind: Kind, operation: Operation, request: &Request) -> Result<(), Stri
         Operation::Chat => request.check_chat()?,
         Operation::Embeddings => _ = request.field("input").ok_or("an embeddings request needs an input")?,
     }
-    if request.is_stream() && !(operation == Operation::Chat && matches!(kind, Kind::Chat | Kind::Sdk)) {
-        return Err("only chatCompletion(request) can stream".into());
+    match request.field("stream") {
+        None | Some("false" | "null") => Ok(()),
+        Some("true") if operation == Operation::Chat && matches!(kind, Kind::Chat | Kind::Sdk) => Ok(()),
+        Some("true") => Err("only chatCompletion(request) can stream".into()),
+        // A lenient provider would stream, and its answer would count against it as garbage.
+        Some(_) => Err("stream must be true or false".into()),
     }
-    Ok(())
 }

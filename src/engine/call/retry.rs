@@ -73,7 +73,7 @@ impl Call {
         batch.outage.lock().failed(attempt, self.place.arrival, self.is_suspect);
         let delay = self.backoff(self.attempts - 1).max(at.unwrap_or(now) - now);
         let recheck = delay.min(client.options.backoff.base).max(LEAST_RECHECK);
-        let (earliest, latest) = (now + recheck, now + self.timeout(0));
+        let (earliest, latest) = (self.deadline.min(now + recheck), self.deadline.min(now + self.timeout(0)));
         // Failures return sooner than answers, so attempts still in flight may yet show that the provider is up.
         let is_open_question =
             || self.upstream(0).state.lock().in_flight > 0 && !batch.outage.lock().succeeded_after(attempt);
@@ -82,7 +82,7 @@ impl Call {
             batch.check()?;
             tokio::select! {
                 () = changed => {}
-                () = tokio::time::sleep(recheck) => {}
+                () = tokio::time::sleep(recheck.min(self.deadline - Instant::now())) => {}
             }
         }
         self.is_suspect |= batch.outage.lock().succeeded_after(attempt);

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Call;
+use super::{Call, Kind};
 use crate::engine::failure::Failure;
 use crate::engine::lane::{Lane, Membership};
 use crate::policy::breaker::Pass;
 use crate::provider::adapt::Operation;
-use crate::provider::endpoint::is_credential;
 use crate::provider::sdk::{Target, ids_in};
 use crate::provider::truncate::Truncated;
 
@@ -87,7 +86,7 @@ impl Call {
         }
         let preferred = providers[0];
         if providers.len() > 1 {
-            if self.options.headers.keys().any(is_credential) {
+            if self.has_own_credential() {
                 return Err(
                     "a credential in a call's headers would reach several providers: name one in providers".into()
                 );
@@ -134,13 +133,17 @@ impl Call {
         }
         let requested = self.request.model();
         if requested.is_none() && self.request.field("model").is_some_and(|model| model != "null") {
-            return Err("model must be a string that is not empty".into());
+            let usage = if self.kind == Kind::Text { ": chatCompletion(messages, model, options)" } else { "" };
+            return Err(format!("model must be a string that is not empty{usage}"));
         }
         let model = |provider: usize| client.upstreams[provider].model(requested);
         providers.retain(|&provider| model(provider).is_some());
         let first = providers.iter().position(|&provider| requested.is_none() || model(provider) == requested);
         let first = first.ok_or(match requested {
             None => "no model is named: give one in the call, or as the client's model option",
+            Some(_) if self.operation == Operation::Embeddings => {
+                "no provider would send the call's model: add an entry that has it or none"
+            }
             Some(_) => {
                 "no provider would send the call's model: leave the model out, or add an entry that has it or none"
             }

@@ -28,7 +28,7 @@ pub struct Answer {
 }
 
 impl Call {
-    /// Continues if the answer is too poor, and a later provider may do better.
+    /// Continues if the answer is too poor, or lacks the text that was asked for: another provider may do better.
     pub(super) async fn answered(&mut self, sent: Sent, reply: Reply) -> Outcome<ControlFlow<()>> {
         let (stop, now, request_id) = (sent.stop, Instant::now(), reply.request_id);
         self.leave_others(&sent, now);
@@ -47,7 +47,13 @@ impl Call {
         let answer = Answer { stop, json, request_id, quality };
         if quality.is_none_or(|score| score >= self.upstream(stop).options.min_quality) {
             self.remember(&answer.json);
-            return self.deliver(answer).map(ControlFlow::Break);
+            return match self.deliver(answer) {
+                Err(no_text) if no_text.code == Code::Upstream => {
+                    self.stops[stop].rule_out(no_text);
+                    Ok(ControlFlow::Continue(()))
+                }
+                delivered => delivered.map(ControlFlow::Break),
+            };
         }
         if self.best.as_ref().is_none_or(|best| quality > best.quality) {
             self.best = Some(Box::new(answer));

@@ -44,6 +44,8 @@ impl Call {
         let is_out_of_retries = self.retries >= self.client.options.max_retries;
 
         let blame = match class {
+            // One tenant's spent key says nothing of the provider, and must not shut out the other tenants.
+            Class::Quota | Class::RateLimit if self.has_own_credential() => Blame::None,
             Class::Overloaded | Class::Quota if !was_cut_short => Blame::Pending(gate.faulted(now, &failure)),
             Class::RateLimit if may_repeat && is_out_of_retries && !self.waits_out_limits(stop, now) => {
                 Blame::Pending(gate.refused())
@@ -73,7 +75,11 @@ impl Call {
             _ => {}
         }
         if now >= self.deadline && code == Code::TimedOut {
-            return Err(self.stops[stop].failure.clone().unwrap_or_else(|| self.give_up(now)));
+            let all = self.give_up(now);
+            let mut failure = self.stops[stop].failure.clone().unwrap_or_else(|| all.clone());
+            failure.message += &format!(", when the deadline of {} ms passed", self.deadline_millis());
+            failure.errors = all.errors;
+            return Err(failure);
         }
         if let Some(batch) = self.batch.as_ref().filter(|_| matches!(class, Class::RateLimit | Class::Overloaded)) {
             batch.set_back(now, code);

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use crate::provider::endpoint::FRAMING_HEADERS;
+use crate::provider::endpoint::{FRAMING_HEADERS, is_credential};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
@@ -12,6 +12,14 @@ pub const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 /// JavaScript writes these in place of what JSON cannot hold.
 pub const FUNCTION: &str = "\u{0}function";
 const NOT_A_NUMBER: &str = "\u{0}NaN";
+/// Names that people put among the options of a client, an endpoint or a call, and where they belong.
+const MISPLACED: [(&[&str], &str); 2] = [
+    (
+        &["temperature", "top_p", "max_tokens", "maxTokens", "max_completion_tokens", "tools", "stream"],
+        "; it belongs in the request, as in chatCompletion({ messages, temperature })",
+    ),
+    (&["rpm", "tpm", "maxConcurrent", "concurrency"], "; a client takes limits: { rpm, tpm, maxConcurrent }"),
+];
 
 pub type Checked<T> = Result<T, String>;
 
@@ -138,9 +146,10 @@ impl Fields {
         let Some(unknown) = self.values.keys().find(|name| !self.known.contains(&name.as_str())) else {
             return Ok(result);
         };
-        Err(self
-            .suggest(unknown, &self.known, 0.85)
-            .unwrap_or_else(|| format!("unknown option {}{unknown}", self.path)))
+        let unknown_option = |hint| format!("unknown option {}{unknown}{hint}", self.path);
+        let misplaced = MISPLACED.iter().find(|(names, _)| names.contains(&unknown.as_str()));
+        let misplaced = misplaced.filter(|_| self.known.contains(&"headers")).map(|&(_, hint)| unknown_option(hint));
+        Err(misplaced.or_else(|| self.suggest(unknown, &self.known, 0.85)).unwrap_or_else(|| unknown_option("")))
     }
 
     /// Finds a field that is nearly one of `names`, before all fields have been read.
@@ -162,8 +171,16 @@ impl Fields {
         for (name, value) in given.into_iter().flatten() {
             let name = HeaderName::try_from(name.trim())
                 .map_err(|_| format!("{}headers holds a name that is not a header name", self.path))?;
-            let value = value.as_str().and_then(|text| HeaderValue::try_from(trim(text)).ok());
-            let value = value.ok_or_else(|| format!("{}headers.{name} must be a string of one line", self.path))?;
+            let refuse = |problem: &str| format!("{}headers.{name} {problem}", self.path);
+            let value = match &value {
+                Value::String(text) if !text.starts_with('\0') => {
+                    HeaderValue::try_from(trim(text)).map_err(|_| refuse("must be one line of ASCII text"))?
+                }
+                // Without its own credential, a tenant's call would go out with the operator's.
+                Value::Null if is_credential(&name) => return Err(refuse("is undefined, and names a credential")),
+                Value::Null => continue,
+                other => return Err(refuse(&format!("must be a string, got {}", describe(other)))),
+            };
             if !FRAMING_HEADERS.contains(&name.as_str()) {
                 headers.try_insert(name, value).map_err(|_| format!("{}headers holds too many", self.path))?;
             }

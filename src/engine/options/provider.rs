@@ -39,7 +39,9 @@ pub struct ProviderOptions {
 
 /// The flat endpoint, or the `providers` list.
 pub fn read_providers(fields: &mut Fields, surroundings: &dyn Surroundings) -> Checked<Vec<ProviderOptions>> {
-    let Some(entries) = fields.list("providers", "an array of objects", |entry| entry.as_object().cloned())? else {
+    let Some(entries) =
+        fields.list("providers", "an array that holds only objects", |entry| entry.as_object().cloned())?
+    else {
         return Ok(vec![ProviderOptions::read(fields, surroundings)?]);
     };
     if let Some(flat) = ENDPOINT_FIELDS.into_iter().find(|name| fields.mentions(name)) {
@@ -110,7 +112,7 @@ impl ProviderOptions {
 fn read_endpoint(fields: &mut Fields, surroundings: &dyn Surroundings) -> Checked<Endpoint> {
     let path = fields.path().to_owned();
     let profiles: Vec<_> = catalog::names().filter_map(|name| Some((name, catalog::by_name(name)?))).collect();
-    let named = fields.choice("provider", &profiles)?;
+    let named = fields.choice("provider", &profiles).map_err(|error| error + "; for any other, give only baseURL")?;
     let api = fields.choice("api", &[("openai", Api::OpenAi), ("anthropic", Api::Anthropic)])?;
     let (base_url, key) = (fields.text("baseURL")?, fields.text("apiKey")?);
     let headers = fields.headers()?;
@@ -145,6 +147,15 @@ fn read_endpoint(fields: &mut Fields, surroundings: &dyn Surroundings) -> Checke
             }
         },
     };
+    // The provider's 401 could not show these, as an error never shows the key.
+    if let Some(key) = &key {
+        if key.starts_with(['"', '\'']) {
+            return Err(format!("{path}apiKey starts with a quotation mark: some env files keep those"));
+        }
+        if key.starts_with("Bearer ") {
+            return Err(format!("{path}apiKey starts with 'Bearer': give the key alone"));
+        }
+    }
     let source = if fields.mentions("baseURL") { "baseURL" } else { "OPENAI_BASE_URL" };
     let base = parse_base_url(&base_url).map_err(|problem| format!("{path}{source} {problem}"))?;
     let profile = named.unwrap_or_else(|| catalog::by_host(base.host_str().unwrap_or_default()));

@@ -11,7 +11,7 @@ const PROMPT_FIELDS: [&str; 6] = ["messages", "input", "tools", "instructions", 
 /// About what OpenAI charges for a photo. An image's base64 says nothing of its price.
 const ATTACHMENT_TOKENS: usize = 800;
 
-const NOT_AN_OBJECT: &str = "the request must be a JSON object";
+const NOT_AN_OBJECT: &str = "the request must be an object that has messages or an input";
 const LIFTED_MISMATCH: &str = "the request changed while it was being serialized";
 
 pub(super) fn assemble(skeleton: &str, marker: &str, lifted: &[String]) -> Result<Indexed, String> {

@@ -49,7 +49,7 @@ fn white_space_a_bom_escapes_and_repeats_read_as_in_javascript() {
 #[test]
 fn what_is_not_an_object_is_refused_without_being_quoted() {
     for json in ["", "null", "[\"secret\"]", "\"secret\"", "{\"secret\":", "{\"secret", "{\"a\":1]", "{}{}", "{\"a\\"] {
-        assert_eq!(whole(json).unwrap_err(), "the request must be a JSON object", "{json}");
+        assert_eq!(whole(json).unwrap_err(), "the request must be an object that has messages or an input", "{json}");
     }
 }
 
