@@ -191,7 +191,8 @@ fn a_given_rate_is_a_certain_wait_and_may_change_at_any_time() {
 #[test]
 fn a_ceiling_that_is_lifted_and_given_again_remembers_what_was_sent() {
     let tpm = Limits { tpm: Some(6000.0), ..Limits::default() };
-    for (limits, wait) in [(rpm(60.0), 0.98..1.01), (tpm, 60.0..62.0)] {
+    let rpm = Limits { rpm: Some(60.0), ..Limits::default() };
+    for (limits, wait) in [(rpm, 0.98..1.01), (tpm, 60.0..62.0)] {
         let mut lane = Lane::given(limits);
         lane.admit(prompt(4000)).unwrap();
         lane.limiter.set_ceilings(lane.now, Limits::default());
