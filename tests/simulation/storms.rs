@@ -145,3 +145,13 @@ fn spill_keeps_the_first_provider_full() {
         ]
     });
 }
+
+#[test]
+fn a_lane_whose_first_calls_were_all_refused_is_soon_at_full_speed() {
+    check("shut at first", |rate, latency, seed| {
+        let open = Provider::new(&[], 0.2 * latency, 0.02);
+        let provider = Provider { strays: Strays::Between(0.0, 0.5), ..open };
+        let outcome = World::new(provider, at_once(200.0 * rate)).run(seed);
+        [("delay", outcome.elapsed - 0.2 * latency, 2.0)]
+    });
+}

@@ -30,6 +30,8 @@ const EAGER: (Seconds, f64) = (1.4, 6.0);
 /// ...and, as the same rate keeps being measured, in this share of the time that it has held, up to these.
 const PATIENCE: f64 = 0.3;
 const PATIENT: (Seconds, f64) = (40.0, 120.0);
+/// A provider that was shut from the first call on has shown nothing of its rate, so that guess doubles in this time.
+const GROUNDLESS: Seconds = 0.15;
 /// Rates within this ratio count as the same.
 const SAME_RATE: f64 = 0.85;
 /// Keeps the arithmetic finite; a millionfold rate holds nothing back.
@@ -254,7 +256,7 @@ impl Pace {
 
     fn doubling_time(&self) -> Seconds {
         if !self.is_measured() {
-            return EAGER.0;
+            return if self.cut.taken < 1.0 { GROUNDLESS } else { EAGER.0 };
         }
         let longer = |(time, calls): (Seconds, f64)| time.max(calls / self.sending_rate());
         (self.estimate.steady_for * PATIENCE / self.boost()).min(longer(PATIENT)).max(longer(EAGER))
