@@ -27,7 +27,7 @@ fn check_adaptation(request: &Request, choice: usize) {
     let defaults = serde_json::from_value(json!({ "max_tokens": 9, "store": null })).unwrap();
     let dialect = Dialect { api: profile.api, profile, defaults };
     for operation in [Operation::Chat, Operation::Embeddings, Operation::Other] {
-        if let Ok(body) = dialect.body(request, operation, (choice % 3 == 0).then_some("gpt-5")) {
+        if let Ok(body) = dialect.body(request, operation, choice.is_multiple_of(3).then_some("gpt-5")) {
             assert_object(str::from_utf8(&body).unwrap());
         }
     }
