@@ -199,9 +199,9 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn digits(&mut self) -> Option<()> {
-        let count = self.text.as_bytes().get(self.at..)?.iter().take_while(|byte| byte.is_ascii_digit()).count();
-        self.at += count;
-        (count > 0).then_some(())
+        let start = self.at;
+        self.at = end_of_digits(self.text.as_bytes(), start);
+        (self.at > start).then_some(())
     }
 
     #[inline]
@@ -224,22 +224,37 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// The place of the next quote, backslash or control character, looked for eight bytes at a time.
+const ONES: u64 = u64::MAX / 255;
+
+/// The place of the next quote, backslash or control character.
 #[inline]
-pub(super) fn end_of_plain_text(bytes: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
-    while let Some(word) = bytes.get(at..).and_then(<[u8]>::first_chunk).map(|eight| u64::from_le_bytes(*eight)) {
-        let stops = below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1);
-        if stops != 0 {
-            return at + stops.trailing_zeros() as usize / 8;
+pub(super) fn end_of_plain_text(bytes: &[u8], at: usize) -> usize {
+    let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
+    next_stop(bytes, at, |word| below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1))
+}
+
+/// Embeddings are megabytes of digits.
+#[inline]
+fn end_of_digits(bytes: &[u8], at: usize) -> usize {
+    next_stop(bytes, at, |word| {
+        let values = word ^ (ONES * u64::from(b'0'));
+        values.wrapping_add(ONES * (0x80 - 10)) | values
+    })
+}
+
+/// Looks at eight bytes at a time. `stops` sets the top bit of the first byte that stops the search, as a zero must.
+#[inline]
+fn next_stop(bytes: &[u8], mut at: usize, stops: impl Fn(u64) -> u64) -> usize {
+    loop {
+        let rest = bytes.get(at..).unwrap_or_default();
+        let eight =
+            rest.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| *rest.get(at).unwrap_or(&0)));
+        let found = stops(u64::from_le_bytes(eight)) & (ONES << 7);
+        if found != 0 {
+            return at + found.trailing_zeros() as usize / 8;
         }
         at += 8;
     }
-    while bytes.get(at).is_some_and(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)) {
-        at += 1;
-    }
-    at
 }
 
 /// Resolves JSON's escapes. Half a surrogate pair becomes U+FFFD, and an unknown escape loses its backslash.
