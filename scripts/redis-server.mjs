@@ -1,13 +1,14 @@
 // A throwaway redis-server on a free loopback port, for the tests, the benchmark and the cluster example.
-import { execFile, spawn, spawnSync } from 'node:child_process'
+import { execFile, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { mkdtempSync, rmSync } from 'node:fs'
 import { createServer } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { promisify } from 'node:util'
+import { isOnPath } from './tools.mjs'
 
-export const hasRedis = () => ['redis-server', 'redis-cli'].every((name) => !spawnSync(name, ['--version']).error)
+export const hasRedis = () => ['redis-server', 'redis-cli'].every(isOnPath)
 
 export async function freePort() {
   const server = createServer().listen(0, '127.0.0.1')

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { startMockProvider } from 'llm-breakwater/testing'
 import { hasRedis, startRedis } from '../../scripts/redis-server.mjs'
 
-const MISSING = 'redis-server is not installed (scripts/install-redis.sh installs it)'
+const MISSING = 'redis-server is not installed (Debian and conda-forge have it under that name)'
 const skip = !hasRedis() && `SKIPPED: ${MISSING}`
 if (skip && process.env.REQUIRE_REDIS === '1') throw new Error(MISSING)
 

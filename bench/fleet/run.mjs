@@ -172,7 +172,7 @@ async function load() {
 }
 
 if (!hasRedis()) {
-  console.error('This benchmark needs redis-server; scripts/install-redis.sh installs it.')
+  console.error('This benchmark needs redis-server, which Debian and conda-forge have under that name.')
   process.exit(2)
 }
 /** @type {Record<string, () => Promise<boolean[]>>} */

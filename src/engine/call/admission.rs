@@ -36,6 +36,7 @@ impl Call {
             // Made before the circuits are read, so that no change is missed.
             let changed = pin!(client.changed.notified());
             let now = Instant::now();
+            // A call that waits in no lane must hold its own claim, or `called` would end at once.
             let (places, _claim, woken);
             woken = match self.look(now)? {
                 Ok(flight) => return Ok(flight),
