@@ -2,6 +2,7 @@
 
 pub mod engine;
 pub mod monitor;
+pub mod net;
 mod node;
 pub mod policy;
-pub mod provider;
+pub mod wire;

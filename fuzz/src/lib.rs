@@ -1,8 +1,8 @@
 //! What the targets share: the engine splices JSON text unparsed, so whatever it passes must really be JSON.
 
-use llm_breakwater::provider::answer::Shape;
-use llm_breakwater::provider::assemble::Assembler;
-use llm_breakwater::provider::chunks::{Chunk, ChunkReader};
+use llm_breakwater::wire::answer::Shape;
+use llm_breakwater::wire::assemble::Assembler;
+use llm_breakwater::wire::chunks::{Chunk, ChunkReader};
 use serde::de::IgnoredAny;
 
 /// serde_json, when it ignores values, checks the grammar alone, as `JSON.parse` does.

@@ -12,14 +12,14 @@ use super::client::Client;
 use super::lane::Permit;
 use super::options::CallOptions;
 use super::stream::OpenStream;
-use crate::provider::adapt::Operation;
-use crate::provider::answer::{Shape, TokenUsage, read_answer};
-use crate::provider::anthropic;
-use crate::provider::catalog::Api;
-use crate::provider::classify::{Class, Refusal, classify};
-use crate::provider::http::{Response, WireError};
-use crate::provider::limit_signals::{allows_no_requests, read_signals};
-use crate::provider::sdk::{Head, Target};
+use crate::net::{Response, WireError};
+use crate::wire::adapt::Operation;
+use crate::wire::answer::{Shape, TokenUsage, read_answer};
+use crate::wire::anthropic;
+use crate::wire::catalog::Api;
+use crate::wire::classify::{Class, Refusal, classify};
+use crate::wire::limit_signals::{allows_no_requests, read_signals};
+use crate::wire::sdk::{Head, Target};
 
 const REQUEST_ID_HEADERS: [&str; 3] = ["x-request-id", "request-id", "apim-request-id"];
 /// A verbatim reply that is known to be no longer is read whole. Others, such as speech, are passed on as they come.

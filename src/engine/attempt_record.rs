@@ -11,8 +11,8 @@ use super::failure::{Code, Failure};
 use super::message::Event;
 use crate::monitor::millis;
 use crate::monitor::tally::AttemptResult;
-use crate::provider::answer::TokenUsage;
-use crate::provider::catalog::Api;
+use crate::wire::answer::TokenUsage;
+use crate::wire::catalog::Api;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -19,9 +19,9 @@ use super::probe;
 use super::upstream::Upstream;
 use crate::monitor::Monitor;
 use crate::monitor::history::History;
+use crate::net::surroundings::Surroundings;
 use crate::policy::health::HealthState;
 use crate::policy::hedge::HedgeBudget;
-use crate::provider::surroundings::Surroundings;
 
 /// In place of a call's id, for an event that no call caused.
 pub const NO_CALL: u32 = 0;

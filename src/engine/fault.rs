@@ -5,8 +5,8 @@ use super::failure::{Code, Failure};
 use super::options::CallOptions;
 use super::upstream::Upstream;
 use crate::monitor::millis;
-use crate::provider::classify::Class;
-use crate::provider::http::{MAX_RESPONSE_BYTES, WireError};
+use crate::net::{MAX_RESPONSE_BYTES, WireError};
+use crate::wire::classify::Class;
 
 impl Fault {
     /// Nothing of the key or of `request` is left in the result, even where the provider echoed it.

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use super::attempt_record::{AttemptEnd, AttemptStart};
 use super::failure::Failure;
 use crate::policy::health::HealthState;
-use crate::provider::sdk::Head;
+use crate::wire::sdk::Head;
 
 #[derive(Clone, Copy, Default)]
 pub enum Source {

@@ -10,12 +10,12 @@ use super::lane::{Ask, Place};
 use super::message::Message;
 use super::options::CallOptions;
 use super::runtime;
+use crate::net::WireError;
 use crate::policy::limiter::Cost;
-use crate::provider::adapt::Operation;
-use crate::provider::classify::Class;
-use crate::provider::http::WireError;
-use crate::provider::request::Request;
-use crate::provider::sdk::Target;
+use crate::wire::adapt::Operation;
+use crate::wire::classify::Class;
+use crate::wire::request::Request;
+use crate::wire::sdk::Target;
 
 const CHAT: &str = r#"{"messages":[{"role":"user","content":"hi"}],"max_tokens":1}"#;
 const EMBEDDING: &str = r#"{"input":"hi"}"#;

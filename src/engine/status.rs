@@ -9,7 +9,7 @@ use super::upstream::Upstream;
 use crate::monitor::reading::{Limits, ProviderStatus, Reading, Usage};
 use crate::monitor::{epoch_millis, millis};
 use crate::policy::breaker::CircuitState;
-use crate::provider::answer::TokenUsage;
+use crate::wire::answer::TokenUsage;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -13,9 +13,9 @@ use crate::engine::lot::{Lot, Utf16};
 use crate::engine::options::trim;
 use crate::engine::port::Command;
 use crate::engine::{batch, client};
-use crate::provider::assemble::chunks_from_completion;
-use crate::provider::sdk::SdkRequest;
-use crate::provider::surroundings::Surroundings;
+use crate::net::surroundings::Surroundings;
+use crate::wire::assemble::chunks_from_completion;
+use crate::wire::sdk::SdkRequest;
 
 struct NodeSurroundings<'a> {
     variable: Function<'a, String, Option<String>>,

@@ -1,11 +1,11 @@
 //! The Messages API's translation gives JSON. The input is a request, a reply, and one stream event a line.
 #![no_main]
 
-use llm_breakwater::provider::adapt::{Dialect, Operation};
-use llm_breakwater::provider::answer::{Shape, read_answer};
-use llm_breakwater::provider::anthropic::{StreamTranslator, completion};
-use llm_breakwater::provider::catalog;
-use llm_breakwater::provider::request::Request;
+use llm_breakwater::wire::adapt::{Dialect, Operation};
+use llm_breakwater::wire::answer::{Shape, read_answer};
+use llm_breakwater::wire::anthropic::{StreamTranslator, completion};
+use llm_breakwater::wire::catalog;
+use llm_breakwater::wire::request::Request;
 use llm_breakwater_fuzz::{assert_object, check_stream};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

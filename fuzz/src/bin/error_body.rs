@@ -1,7 +1,7 @@
 //! Wherever an error quotes the key or the prompt, neither is shown. In the input, $K and $P stand for them.
 #![no_main]
 
-use llm_breakwater::provider::classify::classify;
+use llm_breakwater::wire::classify::classify;
 use serde_json::json;
 
 const KEY: &str = "sk-test-Zq81Lm4Xw7Rb2Tn9Vc5Hd3";

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use llm_breakwater::policy::limiter::LONGEST_WAIT;
-use llm_breakwater::provider::limit_signals::read_signals;
+use llm_breakwater::wire::limit_signals::read_signals;
 
 fn header(line: &str) -> Option<(HeaderName, HeaderValue)> {
     let (name, value) = line.split_once(": ")?;

@@ -1,10 +1,10 @@
 //! The JSON scanner and its readers, against serde_json. The input is one answer, and also one stream event a line.
 #![no_main]
 
-use llm_breakwater::provider::answer::{Shape, is_usable, read_answer};
-use llm_breakwater::provider::assemble::chunks_from_completion;
-use llm_breakwater::provider::text::answer_text;
-use llm_breakwater::provider::vectors::lift_vectors;
+use llm_breakwater::wire::answer::{Shape, is_usable, read_answer};
+use llm_breakwater::wire::assemble::chunks_from_completion;
+use llm_breakwater::wire::text::answer_text;
+use llm_breakwater::wire::vectors::lift_vectors;
 use llm_breakwater_fuzz::{assert_object, check_stream, is_json};
 use serde_json::Value;
 

@@ -1,10 +1,10 @@
 //! A request stays the same through assembly, and stays JSON through truncation and every provider's adaptation.
 #![no_main]
 
-use llm_breakwater::provider::adapt::{Dialect, Operation};
-use llm_breakwater::provider::catalog;
-use llm_breakwater::provider::request::Request;
-use llm_breakwater::provider::truncate::{estimate_tokens, truncate};
+use llm_breakwater::wire::adapt::{Dialect, Operation};
+use llm_breakwater::wire::catalog;
+use llm_breakwater::wire::request::Request;
+use llm_breakwater::wire::truncate::{estimate_tokens, truncate};
 use llm_breakwater_fuzz::assert_object;
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! However the network splits a stream, its events are those of a plain reading of the whole.
 #![no_main]
 
-use llm_breakwater::provider::sse::{EventTooLarge, SseParser};
+use llm_breakwater::wire::sse::{EventTooLarge, SseParser};
 
 fn parse(body: &[u8], piece: usize, max_event_bytes: usize) -> Result<Vec<String>, EventTooLarge> {
     let (mut parser, mut events) = (SseParser::new(max_event_bytes), Vec::new());

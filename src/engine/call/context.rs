@@ -2,10 +2,10 @@
 
 use super::Call;
 use super::route::Next;
-use crate::provider::adapt::Operation;
-use crate::provider::classify::ContextSize;
-use crate::provider::request::{Request, TOKEN_CAPS};
-use crate::provider::truncate::{estimate_tokens, truncate};
+use crate::wire::adapt::Operation;
+use crate::wire::classify::ContextSize;
+use crate::wire::request::{Request, TOKEN_CAPS};
+use crate::wire::truncate::{estimate_tokens, truncate};
 
 const DEFAULT_RESERVE: u32 = 2000;
 const MOST_TRUNCATIONS: u8 = 3;

@@ -14,7 +14,7 @@ use crate::engine::lane::{Ask, Permit};
 use crate::engine::message::Event;
 use crate::engine::runtime::sleep_until;
 use crate::policy::breaker::CircuitState;
-use crate::provider::sdk::Target;
+use crate::wire::sdk::Target;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// With no `timeout` given, the one repeat of a timed-out attempt may be a model that really is this slow.

@@ -7,9 +7,9 @@ use super::{Call, Kind};
 use crate::engine::failure::Failure;
 use crate::engine::lane::{Lane, Membership};
 use crate::policy::breaker::Pass;
-use crate::provider::adapt::Operation;
-use crate::provider::sdk::{Target, ids_in};
-use crate::provider::truncate::Truncated;
+use crate::wire::adapt::Operation;
+use crate::wire::sdk::{Target, ids_in};
+use crate::wire::truncate::Truncated;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Next {

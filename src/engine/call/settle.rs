@@ -14,11 +14,11 @@ use crate::engine::client::Client;
 use crate::engine::failure::{Code, Failure, Outcome};
 use crate::engine::message::{Attachment, Message, Meta, Source};
 use crate::engine::options::Quality;
-use crate::provider::adapt::Operation;
-use crate::provider::answer::{TokenUsage, is_usable};
-use crate::provider::endpoint::{Digest, digest};
-use crate::provider::text::{NoText, answer_text};
-use crate::provider::vectors::lift_vectors;
+use crate::wire::adapt::Operation;
+use crate::wire::answer::{TokenUsage, is_usable};
+use crate::wire::endpoint::{Digest, digest};
+use crate::wire::text::{NoText, answer_text};
+use crate::wire::vectors::lift_vectors;
 
 pub struct Answer {
     stop: usize,

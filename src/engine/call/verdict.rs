@@ -10,8 +10,8 @@ use crate::engine::circuit::blame;
 use crate::engine::failure::{Code, Failure, Outcome};
 use crate::engine::message::Event;
 use crate::monitor::millis;
-use crate::provider::classify::Class;
-use crate::provider::http::WireError;
+use crate::net::WireError;
+use crate::wire::classify::Class;
 
 const WAIT_FOR_SOCKET: Duration = Duration::from_millis(100);
 /// A timed-out attempt may have been billed.

@@ -13,8 +13,8 @@ use redis::{
 };
 
 use crate::engine::options::{Checked, RedisOptions};
+use crate::net::surroundings::Surroundings;
 use crate::policy::fleet::{Entry, Page, Post};
-use crate::provider::surroundings::Surroundings;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const STAMP_DIGITS: usize = 16;

@@ -17,9 +17,9 @@ use super::client::{Client, NO_CALL};
 use super::message::Event;
 use super::options::{Checked, RedisOptions};
 use super::runtime;
+use crate::net::surroundings::Surroundings;
 use crate::policy::fleet::{FORMAT, Page, Post};
-use crate::provider::endpoint::Digest;
-use crate::provider::surroundings::Surroundings;
+use crate::wire::endpoint::Digest;
 pub use alerts::Alerts;
 use log::{CONNECT_TIMEOUT, Connection, Server, TOO_SLOW, Trouble};
 

@@ -9,10 +9,10 @@ use rand_chacha::ChaCha8Rng;
 
 use super::sharing::Sharing;
 use super::{Caller, Ceilings, Claim, Held};
+use crate::net::max_sockets;
 use crate::policy::fleet::{Lease, Post, Request};
 use crate::policy::limiter::{Cost, Hold, Limiter, Limits, Reason, Ticket};
 use crate::policy::retry_budget::RetryBudget;
-use crate::provider::http::max_sockets;
 
 /// Priority, then arrival. A call keeps its place through refusals and retries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -12,7 +12,7 @@ use super::Lane;
 use super::line::Line;
 use crate::engine::fleet::Link;
 use crate::policy::limiter::Limits;
-use crate::provider::endpoint::{Digest, digest};
+use crate::wire::endpoint::{Digest, digest};
 
 const KEEP_IDLE_FOR: Duration = Duration::from_secs(600);
 const MOST_IDLE: usize = 10_000;

@@ -13,7 +13,7 @@ use crate::engine::fleet::{Alerts, Link, PATIENCE};
 use crate::engine::runtime;
 use crate::policy::fleet::{CircuitNews, Lease, Page};
 use crate::policy::limiter::Reason;
-use crate::provider::endpoint::Digest;
+use crate::wire::endpoint::Digest;
 
 pub struct Sharing {
     pub(super) lease: Lease,

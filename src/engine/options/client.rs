@@ -9,9 +9,9 @@ use super::provider::{ProviderOptions, read_providers};
 use super::redis::read_redis;
 use super::{DEFAULT_QUEUE_SIZE, read_backoff, read_rng, read_spacing};
 use crate::engine::fleet::Link;
+use crate::net::surroundings::Surroundings;
 use crate::policy::backoff::{Backoff, Spacing};
 use crate::policy::breaker::BreakerConfig;
-use crate::provider::surroundings::Surroundings;
 
 const DEFAULT_QUEUE_BYTES: f64 = (1 << 30) as f64;
 

@@ -1,12 +1,12 @@
 //! Decides which key goes to which host. A key never goes to a host that the user did not name.
 
 use super::fields::{Checked, Fields};
+use crate::net::surroundings::Surroundings;
 use crate::policy::limiter::Limits;
-use crate::provider::adapt::Dialect;
-use crate::provider::answer::TokenUsage;
-use crate::provider::catalog::{self, Api};
-use crate::provider::endpoint::{Endpoint, is_credential, parse_base_url};
-use crate::provider::surroundings::Surroundings;
+use crate::wire::adapt::Dialect;
+use crate::wire::answer::TokenUsage;
+use crate::wire::catalog::{self, Api};
+use crate::wire::endpoint::{Endpoint, is_credential, parse_base_url};
 
 const DEFAULT_MIN_QUALITY: f64 = 0.7;
 const ENDPOINT_FIELDS: [&str; 10] =

@@ -4,7 +4,7 @@ use redis::{ConnectionInfo, IntoConnectionInfo};
 use serde_json::Value;
 
 use super::fields::{Checked, Fields, text};
-use crate::provider::endpoint::{Digest, digest};
+use crate::wire::endpoint::{Digest, digest};
 
 const DEFAULT_PREFIX: &str = "llm-breakwater";
 

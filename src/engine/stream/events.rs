@@ -3,13 +3,13 @@
 use serde::de::IgnoredAny;
 
 use crate::engine::attempt::{Fault, StreamWish};
-use crate::provider::answer::{Shape, TokenUsage};
-use crate::provider::anthropic::StreamTranslator;
-use crate::provider::assemble::Assembler;
-use crate::provider::catalog::Api;
-use crate::provider::chunks::{Chunk, ChunkReader};
-use crate::provider::http::{MAX_RESPONSE_BYTES, WireError};
-use crate::provider::sse::SseParser;
+use crate::net::{MAX_RESPONSE_BYTES, WireError};
+use crate::wire::answer::{Shape, TokenUsage};
+use crate::wire::anthropic::StreamTranslator;
+use crate::wire::assemble::Assembler;
+use crate::wire::catalog::Api;
+use crate::wire::chunks::{Chunk, ChunkReader};
+use crate::wire::sse::SseParser;
 
 pub struct Events {
     /// Joined by a comma and a line feed, and free of other line feeds.

@@ -9,10 +9,10 @@ use std::time::Duration;
 use super::attempt::{Fault, StreamWish};
 use super::lane::Permit;
 use super::message::Attachment;
-use crate::provider::answer::{Shape, TokenUsage, read_answer};
-use crate::provider::catalog::Api;
-use crate::provider::http::{Body, MAX_RESPONSE_BYTES, WireError};
-use crate::provider::sdk::Head;
+use crate::net::{Body, MAX_RESPONSE_BYTES, WireError};
+use crate::wire::answer::{Shape, TokenUsage, read_answer};
+use crate::wire::catalog::Api;
+use crate::wire::sdk::Head;
 use events::Events;
 
 /// How long the end of the body may lag behind `[DONE]` before the connection is closed rather than reused.

@@ -1,5 +1,5 @@
 use super::*;
-use crate::provider::request::tests::request;
+use crate::wire::request::tests::request;
 
 fn said(role: &str, content: &str) -> Value {
     json!({ "role": role, "content": content })

@@ -6,7 +6,7 @@
 use serde_json::{Map, Value};
 
 use super::unsupported;
-use crate::provider::adapt::Untranslatable;
+use crate::wire::adapt::Untranslatable;
 
 const FORMATS: [&str; 10] =
     ["date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid"];

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::provider::assemble::Assembler;
+use crate::wire::assemble::Assembler;
 
 fn translate(fields: Value) -> Result<Value, Untranslatable> {
     let mut body = json!({ "model": "claude-haiku-4-5", "messages": [{ "role": "user", "content": "Hi" }] });

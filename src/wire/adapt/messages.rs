@@ -7,9 +7,9 @@ use memchr::memmem;
 use serde_json::{Map, Value, json};
 
 use super::Untranslatable;
-use crate::provider::catalog::{Profile, ToolIds, ToolTurnProof};
-use crate::provider::scan::Scanner;
-use crate::provider::write::to_json;
+use crate::wire::catalog::{Profile, ToolIds, ToolTurnProof};
+use crate::wire::scan::Scanner;
+use crate::wire::write::to_json;
 
 /// What providers and SDKs add to an answer, which callers then append to the history as it is.
 const FOREIGN_MESSAGE_FIELDS: [&str; 6] =

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::provider::answer::Shape;
-use crate::provider::chunks::{Chunk, ChunkReader};
+use crate::wire::answer::Shape;
+use crate::wire::chunks::{Chunk, ChunkReader};
 
 fn assemble(chunks: impl IntoIterator<Item = impl ToString>) -> Value {
     let mut assembler = Assembler::default();

@@ -6,8 +6,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json, value::RawValue};
 
 use super::object;
-use crate::provider::scan::{Raw, unescape};
-use crate::provider::write::to_json;
+use crate::wire::scan::{Raw, unescape};
+use crate::wire::write::to_json;
 
 #[derive(Deserialize)]
 pub(super) struct Message<'a> {

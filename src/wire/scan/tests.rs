@@ -3,10 +3,10 @@ use rand_chacha::rand_core::{Rng, SeedableRng};
 use serde::de::IgnoredAny;
 
 use super::*;
-use crate::provider::answer::{Shape, is_usable, read_answer};
-use crate::provider::assemble::{Assembler, chunks_from_completion};
-use crate::provider::classify::classify;
-use crate::provider::vectors::lift_vectors;
+use crate::wire::answer::{Shape, is_usable, read_answer};
+use crate::wire::assemble::{Assembler, chunks_from_completion};
+use crate::wire::classify::classify;
+use crate::wire::vectors::lift_vectors;
 
 const SAMPLES: &[&str] = &[
     r#"{"id":"a\n\"\u00e9\ud83d é","choices":[{"index":0,"message":{"content":"hi","tool_calls":[{"id":"1"}]}}],"usage":{"input_tokens":1}}"#,

@@ -8,6 +8,8 @@ mod body;
 mod connect;
 mod connection;
 mod pool;
+pub mod surroundings;
+mod tls;
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -22,10 +24,10 @@ use http_body_util::Full;
 use parking_lot::Mutex;
 use url::{Position, Url};
 
-use super::surroundings::{Surroundings, proxy_for};
 pub use body::Body;
 use connect::Connector;
 use pool::Pool;
+use surroundings::{Surroundings, proxy_for};
 
 pub const MAX_RESPONSE_BYTES: usize = 128 << 20;
 /// A reset this soon after the write, on a socket that had been idle, means that the server closed it unread.

@@ -4,8 +4,8 @@
 //! follows strings and brackets only, and leaves the rest of JSON's grammar unchecked.
 
 use super::{Field, Indexed, MAX_DEPTH, MAX_REQUEST_BYTES};
-use crate::provider::scan::{end_of_plain_text, first_escape};
-use crate::provider::write::Escaper;
+use crate::wire::scan::{end_of_plain_text, first_escape};
+use crate::wire::write::Escaper;
 
 const PROMPT_FIELDS: [&str; 6] = ["messages", "input", "tools", "instructions", "prompt", "functions"];
 /// About what OpenAI charges for a photo. An image's base64 says nothing of its price.

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::provider::classify::Class;
+use crate::wire::classify::Class;
 
 const CHOICES: &str = r#""choices":[{"message":{"content":"Hi"},"finish_reason":"stop"}]"#;
 

@@ -5,7 +5,7 @@
 use serde_json::{Value, json};
 
 use super::{items, object, take, unsupported};
-use crate::provider::{adapt::Untranslatable, catalog::ToolIds, request::Request};
+use crate::wire::{adapt::Untranslatable, catalog::ToolIds, request::Request};
 
 const IMAGE_TYPES: [&str; 4] = ["image/jpeg", "image/png", "image/gif", "image/webp"];
 

@@ -12,8 +12,8 @@ use url::Url;
 use super::adapt::Dialect;
 use super::anthropic;
 use super::catalog::{self, Api};
-use super::http::{Destination, Response, Transport, WireError};
-use super::surroundings::Surroundings;
+use crate::net::surroundings::Surroundings;
+use crate::net::{Destination, Response, Transport, WireError};
 
 /// People paste the URL of the request that they used to make.
 const PASTED_PATHS: [&str; 3] = ["/chat/completions", "/embeddings", "/messages"];

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::provider::{catalog, request::tests::request};
+use crate::wire::{catalog, request::tests::request};
 
 fn dialect(provider: &str, defaults: Value) -> Dialect {
     let profile = catalog::by_name(provider).unwrap_or_else(|| catalog::by_host(provider));

@@ -17,8 +17,8 @@ use tower_service::Service;
 
 use super::WireError;
 use super::connection::{Connection, Socket};
-use crate::provider::surroundings::Surroundings;
-use crate::provider::tls::client_config;
+use crate::net::surroundings::Surroundings;
+use crate::net::tls::client_config;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Gateways drop a connection that is silent for some minutes, as one is while a model thinks.

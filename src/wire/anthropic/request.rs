@@ -6,9 +6,9 @@
 use serde_json::{Map, Value, json};
 
 use super::{conversation, items, object, schema, take, unsupported};
-use crate::provider::adapt::Untranslatable;
-use crate::provider::catalog::{BOOKKEEPING, HINTS, NEUTRAL, OPENAI_ONLY};
-use crate::provider::write::to_json;
+use crate::wire::adapt::Untranslatable;
+use crate::wire::catalog::{BOOKKEEPING, HINTS, NEUTRAL, OPENAI_ONLY};
+use crate::wire::write::to_json;
 
 /// Anthropic demands a cap. It charges for the tokens written, not for the cap, so a roomy one costs nothing.
 const DEFAULT_MAX_TOKENS: u64 = 8192;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::reply::{Block, Message, Usage, finish_reason, unix_seconds, written_text};
-use crate::provider::scan;
+use crate::wire::scan;
 
 /// Thinking is kept until the end, to go with the tool calls. This is far more than any token cap lets a model write.
 const MAX_THINKING_BYTES: usize = 8 << 20;

@@ -1,4 +1,4 @@
-//! The wire: HTTP, the dialects that providers speak, and what their replies mean.
+//! Bytes to meaning: the formats that providers speak, and what their replies say. Nothing here does I/O.
 
 pub mod adapt;
 pub mod answer;
@@ -11,16 +11,13 @@ mod draft;
 pub mod endpoint;
 mod envelope;
 mod error_body;
-pub mod http;
 pub mod limit_signals;
 mod redact;
 pub mod request;
 mod scan;
 pub mod sdk;
 pub mod sse;
-pub mod surroundings;
 pub mod text;
-mod tls;
 mod tool_ids;
 pub mod truncate;
 pub mod vectors;

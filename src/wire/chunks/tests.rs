@@ -1,5 +1,5 @@
 use super::*;
-use crate::provider::classify::Class;
+use crate::wire::classify::Class;
 
 const TEXT: &str = r#"{"choices":[{"index":0,"delta":{"content":"Hi"},"finish_reason":null}]}"#;
 const STOP: &str = r#"{"choices":[{"index":0,"delta":{},"finish_reason":"stop"}]}"#;

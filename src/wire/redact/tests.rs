@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::provider::classify::classify;
+use crate::wire::classify::classify;
 
 const KEY: &str = "sk-proj-Ab3dEf6hIj9kLm2nOp5qRs8t";
 
