@@ -1,10 +1,10 @@
 'use strict'
-const { ProtectedClient } = require('./js/client')
-const { errorHandler } = require('./js/error-handler')
-const { ApiError, RetryExhaustedError } = require('./js/errors')
-const { RateLimitMonitor } = require('./js/monitor')
-const { GlobalRequestQueue } = require('./js/queue')
-const { SafeRetryHandler } = require('./js/retry-handler')
+const { ProtectedClient } = require('./js/client/client')
+const { errorHandler } = require('./js/client/error-handler')
+const { ApiError, RetryExhaustedError } = require('./js/client/errors')
+const { RateLimitMonitor } = require('./js/tools/monitor')
+const { GlobalRequestQueue } = require('./js/tools/queue')
+const { SafeRetryHandler } = require('./js/tools/retry-handler')
 
 module.exports = {
   ApiError,

@@ -77,7 +77,7 @@ test('the page is loaded only by dashboard(), whose sampler keeps no process ali
 
 test("the copy of uPlot is the dev dependency's, with its licence", () => {
   const read = (path) => readFileSync(new URL(`../${path}`, import.meta.url), 'utf8').replaceAll('\r', '').trim()
-  const copy = read('dashboard/vendor/uplot.js')
+  const copy = read('js/dashboard/page/vendor/uplot.js')
   assert(copy.endsWith(read('node_modules/uplot/dist/uPlot.iife.min.js')), 'Run node scripts/vendor.mjs')
   assert(copy.includes(read('node_modules/uplot/LICENSE')))
 })

@@ -3,7 +3,7 @@ import { execFile } from 'node:child_process'
 import { test } from 'node:test'
 import { fileURLToPath } from 'node:url'
 import { promisify } from 'node:util'
-import { startMockProvider } from '../testing/index.mjs'
+import { startMockProvider } from '../js/testing/index.mjs'
 
 const LIMIT = 128
 const CALLS = 600

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
-import { IdTable } from '../js/id-table.js'
+import { IdTable } from '../js/bridge/id-table.js'
 
 test('the id table agrees with a Map as it grows and empties', () => {
   const [table, model, gone] = [new IdTable(), new Map(), []]

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
 import { ProtectedClient } from '../index.mjs'
-import { startMockProvider } from '../testing/index.mjs'
+import { startMockProvider } from '../js/testing/index.mjs'
 
 test("a first provider that cannot take a request does not hide the backup's outage", async (t) => {
   const mock = await startMockProvider({ outage: 503 })

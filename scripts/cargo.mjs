@@ -3,7 +3,7 @@ import { spawnSync } from 'node:child_process'
 import { copyFileSync, mkdirSync, renameSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
-import { platformNames } from '../js/platform.js'
+import { platformNames } from '../js/bridge/platform.js'
 
 export const root = fileURLToPath(new URL('..', import.meta.url))
 export const [thisPlatform] = platformNames()

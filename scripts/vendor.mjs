@@ -7,5 +7,5 @@ const read = (path) => readFileSync(new URL(`../node_modules/uplot/${path}`, imp
 const notice = `/*! uPlot ${JSON.parse(read('package.json')).version}, copied by scripts/vendor.mjs\n\n${read('LICENSE').trim()}\n*/\n`
 
 for (const [from, to] of Object.entries({ 'uPlot.iife.min.js': 'uplot.js', 'uPlot.min.css': 'uplot.css' })) {
-  writeFileSync(new URL(`../dashboard/vendor/${to}`, import.meta.url), notice + read(`dist/${from}`))
+  writeFileSync(new URL(`../js/dashboard/page/vendor/${to}`, import.meta.url), notice + read(`dist/${from}`))
 }

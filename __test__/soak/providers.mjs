@@ -1,6 +1,6 @@
 // Mock providers that move between good and bad spells.
 import { setTimeout } from 'node:timers/promises'
-import { startMockProvider } from '../../testing/index.mjs'
+import { startMockProvider } from '../../js/testing/index.mjs'
 import { answerTo, vectorOf } from './answers.mjs'
 import { seeded } from './random.mjs'
 

@@ -1,5 +1,5 @@
 // What run.mjs asks of its child processes: to be a case's mocks, or one of its entrants.
-import { startMockProvider } from '../../testing/index.mjs'
+import { startMockProvider } from '../../js/testing/index.mjs'
 import { cases } from './index.mjs'
 
 /** @type {import('./index.mjs').Round} */

@@ -4,7 +4,7 @@ import { clients } from '../lib/clients.mjs'
 import { HIGH_LIMITS, keepInFlight, startCpuClock } from '../lib/measure.mjs'
 import { ENGLISH, makePrompt, MULTILINGUAL, requestFor, verify } from '../lib/prompts.mjs'
 
-/** @import { Embeddings } from '../../chat.js' */
+/** @import { Embeddings } from '../../js/chat.js' */
 /** @import { Case, Round } from './index.mjs' */
 
 const IN_FLIGHT = 64

@@ -6,7 +6,7 @@ import { memoryCases } from './memory.mjs'
 import { observeCases } from './observe.mjs'
 import { sweepCases } from './sweep/index.mjs'
 
-/** @import { MockOptions } from '../../testing/index.js' */
+/** @import { MockOptions } from '../../js/testing/index.js' */
 /** @import { Endpoint } from '../lib/clients.mjs' */
 /** @import { Figures } from '../lib/report.mjs' */
 

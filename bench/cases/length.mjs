@@ -3,7 +3,7 @@ import assert from 'node:assert/strict'
 import { clients } from '../lib/clients.mjs'
 import { startCpuClock } from '../lib/measure.mjs'
 
-/** @import { ReplyOptions } from '../../testing/index.js' */
+/** @import { ReplyOptions } from '../../js/testing/index.js' */
 /** @import { Case } from './index.mjs' */
 
 const GROWTH = 16

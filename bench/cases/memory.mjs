@@ -5,7 +5,7 @@ import { clients } from '../lib/clients.mjs'
 import { heldMemory, HIGH_LIMITS, keepInFlight, MB, peakMemory } from '../lib/measure.mjs'
 import { makePrompt, requestFor, verify } from '../lib/prompts.mjs'
 
-/** @import { MockRequest } from '../../testing/index.js' */
+/** @import { MockRequest } from '../../js/testing/index.js' */
 /** @import { Case } from './index.mjs' */
 
 const prompt = makePrompt(0, 300)

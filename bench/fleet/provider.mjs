@@ -1,7 +1,7 @@
 // The provider's process.
-import { startMockProvider } from '../../testing/index.mjs'
+import { startMockProvider } from '../../js/testing/index.mjs'
 
-/** @type {import('../../testing/index.js').MockProvider} */
+/** @type {import('../../js/testing/index.js').MockProvider} */
 let mock
 
 export async function listen() {
@@ -9,7 +9,7 @@ export async function listen() {
   return mock.endpoint
 }
 
-/** @param {import('../../testing/index.js').Behaviour} behaviour */
+/** @param {import('../../js/testing/index.js').Behaviour} behaviour */
 export const set = (behaviour) => mock.set(behaviour)
 
 export const stats = () => mock.stats

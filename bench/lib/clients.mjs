@@ -3,8 +3,8 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { frameworks } from './frameworks.mjs'
 
-/** @import { ChatChunk, ChatCompletion, ChatRequest, EmbeddingRequest, Embeddings } from '../../chat.js' */
-/** @import { Limits, MockProvider } from '../../testing/index.js' */
+/** @import { ChatChunk, ChatCompletion, ChatRequest, EmbeddingRequest, Embeddings } from '../../js/chat.js' */
+/** @import { Limits, MockProvider } from '../../js/testing/index.js' */
 
 /**
  * @typedef {MockProvider['endpoint']} Endpoint

@@ -1,7 +1,7 @@
 // The Vercel AI SDK and LangChain as clients, each on its own fetch and behind `optionsFor`.
 
 /** @import { SdkOptions } from '../../index.js' */
-/** @import { ChatRequest } from '../../chat.js' */
+/** @import { ChatRequest } from '../../js/chat.js' */
 /** @import { Client, Endpoint, Factory } from './clients.mjs' */
 
 /** @param {ChatRequest} request */

@@ -1,6 +1,6 @@
 // Prompts with the quotes, line breaks and code that make real ones costly to escape.
 
-/** @import { ChatCompletion, ChatRequest } from '../../chat.js' */
+/** @import { ChatCompletion, ChatRequest } from '../../js/chat.js' */
 
 /** @typedef {{ text: string, echo: string }} Prompt */
 

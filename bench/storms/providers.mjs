@@ -1,8 +1,8 @@
 // The providers' process in a storm: plays its events, and reports what arrived.
-import { startMockProvider } from '../../testing/index.mjs'
+import { startMockProvider } from '../../js/testing/index.mjs'
 import { storms } from './scenarios.mjs'
 
-/** @import { MockProvider } from '../../testing/index.js' */
+/** @import { MockProvider } from '../../js/testing/index.js' */
 /** @import { Scale, Storm } from './scenarios.mjs' */
 
 /** @type {Storm} */

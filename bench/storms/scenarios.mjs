@@ -1,6 +1,6 @@
 // The storms: what the providers do, what load arrives, and what llm-breakwater must reach. Times are in milliseconds.
 
-/** @import { Behaviour } from '../../testing/index.js' */
+/** @import { Behaviour } from '../../js/testing/index.js' */
 
 /**
  * @typedef {{ rate: number, latency: number }} Scale Factors for all rates and counts, and for all latencies.

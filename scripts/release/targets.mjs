@@ -1,4 +1,4 @@
-// The platforms that get a package. The names are napi-rs's, and js/platform.js arrives at the same ones.
+// The platforms that get a package. The names are napi-rs's, and js/bridge/platform.js arrives at the same ones.
 
 /** @type {Record<string, string>} */
 export const RUST_TARGETS = {

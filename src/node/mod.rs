@@ -1,4 +1,4 @@
-//! The boundary to Node, and the only place that names napi. `js/native.d.ts` describes it from the other side.
+//! The boundary to Node, and the only place that names napi. `js/bridge/native.d.ts` describes it from the other side.
 // napi registers nothing in a test build, so there all of this looks unused.
 #![cfg(not(test))]
 

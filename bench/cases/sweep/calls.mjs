@@ -10,7 +10,7 @@ import { beside } from './beside.mjs'
 import { chinese, conversation, image, prompt, tools } from './inputs.mjs'
 
 /** @import { ClientOptions } from '../../../index.js' */
-/** @import { MockOptions } from '../../../testing/index.js' */
+/** @import { MockOptions } from '../../../js/testing/index.js' */
 /** @import { Endpoint } from '../../lib/clients.mjs' */
 /** @import { Case } from '../index.mjs' */
 /** @import { Input } from './inputs.mjs' */

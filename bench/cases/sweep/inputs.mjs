@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto'
 import { ENGLISH, makePrompt, MULTILINGUAL, requestFor } from '../../lib/prompts.mjs'
 
-/** @import { ChatRequest } from '../../../chat.js' */
+/** @import { ChatRequest } from '../../../js/chat.js' */
 /** @import { Prompt } from '../../lib/prompts.mjs' */
 
 /**

@@ -3,16 +3,16 @@ const { EventEmitter } = require('node:events')
 const { Batch } = require('./batch')
 const { Call } = require('./call')
 const { checked } = require('./errors')
-const { monitorOf } = require('./monitor')
+const { monitorOf } = require('../tools/monitor')
 const { Form, perform } = require('./perform')
-const { optionsFor } = require('./sdk')
+const { optionsFor } = require('../sdk')
 const { Session } = require('./session')
 
-/** @import { BatchOptions, CallOptions, ClientOptions, ProviderStatus, Status } from '../index.js' */
+/** @import { BatchOptions, CallOptions, ClientOptions, ProviderStatus, Status } from '../../index.js' */
 
 class ProtectedClient extends EventEmitter {
   #session
-  /** @type {import('./monitor').RateLimitMonitor | undefined} */
+  /** @type {import('../tools/monitor').RateLimitMonitor | undefined} */
   #monitor
 
   /** @param {ClientOptions} [options] */
@@ -76,7 +76,7 @@ class ProtectedClient extends EventEmitter {
 
   dashboard() {
     // Required here, so that an app without a dashboard never reads the page's files.
-    return require('./dashboard').dashboardOf(this.#session)
+    return require('../dashboard').dashboardOf(this.#session)
   }
 
   /** @param {{ timeout?: number }} [options] */

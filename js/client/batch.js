@@ -5,12 +5,12 @@ const { isAsyncFunction } = require('node:util').types
 const { ApiError, apiError, checked } = require('./errors')
 const { callSafely } = require('./listeners')
 const { Form, perform } = require('./perform')
-const { optionsJson } = require('./serialize')
+const { optionsJson } = require('../bridge/serialize')
 const { unwatch, watch } = require('./signals')
 
 /**
  * @import { Session } from './session'
- * @typedef {import('../index.js').BatchOptions<any>} Options
+ * @typedef {import('../../index.js').BatchOptions<any>} Options
  * @typedef {{ item: unknown, index: number, response?: unknown, error?: unknown }} Result
  */
 

@@ -26,7 +26,7 @@ const SOURCES = /** @type {const} */ (['provider', 'cache', 'fallback'])
 
 /** @param {any[]} fields In the order of src/engine/message.rs. */
 function metaOf(fields) {
-  /** @type {import('../index.js').Meta} */
+  /** @type {import('../../index.js').Meta} */
   const meta = { source: SOURCES[fields[0]], attempts: fields[3], latency: fields[4] / 1000, queued: fields[5] / 1000 }
   if (fields[1] !== null) meta.provider = fields[1]
   if (fields[2] !== null) meta.model = fields[2]

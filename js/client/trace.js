@@ -3,12 +3,12 @@
 const { channel } = require('node:diagnostics_channel')
 const { performance } = require('node:perf_hooks')
 const { errorFrom } = require('./errors')
-const { Kind } = require('./port')
+const { Kind } = require('../bridge/port')
 
 /**
  * @import { Call } from './call'
- * @import { Message } from './native'
- * @import { TracedAttempt, TracedCall } from '../index.js'
+ * @import { Message } from '../bridge/native'
+ * @import { TracedAttempt, TracedCall } from '../../index.js'
  */
 
 const callStart = channel('llm-breakwater:call:start')

@@ -15,7 +15,7 @@ const POLICY = [
 ].join('; ')
 
 /** @param {string[]} names */
-const read = (...names) => names.map((name) => readFileSync(join(__dirname, '../dashboard', name), 'utf8')).join('\n')
+const read = (...names) => names.map((name) => readFileSync(join(__dirname, 'page', name), 'utf8')).join('\n')
 
 const PAGE = read('page.html')
 const SCRIPT = read('vendor/uplot.js', 'text.js', 'history.js', 'plots.js', 'page.js')
@@ -48,7 +48,7 @@ function send(res, status, { type, body }) {
 }
 
 /**
- * @param {import('./session').Session} session
+ * @param {import('../client/session').Session} session
  * @returns {(req: IncomingMessage, res: ServerResponse) => void}
  */
 function dashboardOf(session) {

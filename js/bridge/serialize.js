@@ -1,6 +1,6 @@
 'use strict'
 // Turns options and requests into the JSON that Rust checks.
-const { isSignal } = require('./signals')
+const { isSignal } = require('../client/signals')
 
 const UNWRITABLE = 'cannot be written as JSON: something in there is circular, nested too deeply, or a bigint'
 /** From this length, copying a string out costs this thread less than escaping it. */

@@ -2,11 +2,11 @@
 // Runs a function as often as the native retry policy and breaker allow.
 const { EventEmitter } = require('node:events')
 const { clearTimeout, setTimeout } = require('node:timers')
-const native = require('./binding')
-const { RetryExhaustedError, apiError, checked, hide } = require('./errors')
-const { emitSafely } = require('./listeners')
-const { optionsJson } = require('./serialize')
-const { untilAborted } = require('./signals')
+const native = require('../bridge/binding')
+const { RetryExhaustedError, apiError, checked, hide } = require('../client/errors')
+const { emitSafely } = require('../client/listeners')
+const { optionsJson } = require('../bridge/serialize')
+const { untilAborted } = require('../client/signals')
 const { checkTask } = require('./task')
 
 /** By the native state's number. */

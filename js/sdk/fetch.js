@@ -1,18 +1,18 @@
 'use strict'
 // One `fetch` of an SDK as a call. Bodies cross as text or bytes: only the SDK parses them on this thread.
-const { Call } = require('./call')
-const { apiError, errorFrom, hide } = require('./errors')
-const { emitSafely } = require('./listeners')
-const { Form, admit, standInFor } = require('./perform')
-const { Kind } = require('./port')
-const { channelOf, sourceOf } = require('./stream')
-const { bodyOf, eventResponse } = require('./stream-events')
-const { beginSdkTrace } = require('./trace')
+const { Call } = require('../client/call')
+const { apiError, errorFrom, hide } = require('../client/errors')
+const { emitSafely } = require('../client/listeners')
+const { Form, admit, standInFor } = require('../client/perform')
+const { Kind } = require('../bridge/port')
+const { channelOf, sourceOf } = require('../client/stream')
+const { bodyOf, eventResponse } = require('../client/stream-events')
+const { beginSdkTrace } = require('../client/trace')
 
 /**
- * @import { Session } from './session'
- * @import { Channel } from './stream'
- * @import { Meta } from '../index.js'
+ * @import { Session } from '../client/session'
+ * @import { Channel } from '../client/stream'
+ * @import { Meta } from '../../index.js'
  * @typedef {{ url: string, method: string, headers: Headers, body: string | Buffer, signal?: AbortSignal }} SdkRequest
  */
 
@@ -21,7 +21,7 @@ const MOST_UPLOAD_MIB = 513
 const STATUSES_WITHOUT_BODY = [204, 205]
 
 /**
- * @param {Session} session @param {import('./sdk-errors').Errors} errors
+ * @param {Session} session @param {import('./errors').Errors} errors
  * @param {string | URL | Request} input @param {RequestInit} [init]
  * @returns {Promise<Response>}
  */
@@ -34,7 +34,7 @@ async function fetchThrough(session, errors, input, init) {
   beginSdkTrace(call, url, body)
   session.native.forward(call.id, method, url, lines, body)
 
-  const outcome = /** @type {Exclude<import('./call').Outcome, import('./native').Go>} */ (await call.outcome())
+  const outcome = /** @type {Exclude<import('../client/call').Outcome, import('../bridge/native').Go>} */ (await call.outcome())
   const meta = outcome[2]
   /** @param {Channel} channel */
   const events = (channel) => eventResponse(sourceOf(channel), (error) => errors.interrupt(error, url), headersOf(meta))
@@ -100,7 +100,7 @@ function headersOf({ source, provider, requestId }) {
   return headers
 }
 
-/** @param {Channel} channel @param {import('./native').Head} head */
+/** @param {Channel} channel @param {import('../bridge/native').Head} head */
 function verbatim(channel, head) {
   if (STATUSES_WITHOUT_BODY.includes(head.status)) return new Response(null, head)
   const source = sourceOf(channel)

@@ -1,9 +1,9 @@
 'use strict'
-const native = require('./binding')
-const { checked } = require('./errors')
-const { optionsJson } = require('./serialize')
+const native = require('../bridge/binding')
+const { checked } = require('../client/errors')
+const { optionsJson } = require('../bridge/serialize')
 
-/** @import { PrometheusOptions } from '../index.js' */
+/** @import { PrometheusOptions } from '../../index.js' */
 
 class RateLimitMonitor {
   #native
@@ -27,7 +27,7 @@ class RateLimitMonitor {
     return checked(() => this.#native.percentile(percentile))
   }
 
-  /** @returns {import('../index.js').Report} */
+  /** @returns {import('../../index.js').Report} */
   getReport() {
     return reportFrom(JSON.parse(this.#native.report()))
   }
@@ -58,7 +58,7 @@ function reportFrom(report) {
   return { ...report, lastRateLimitTime: report.lastRateLimitTime && new Date(report.lastRateLimitTime) }
 }
 
-/** @param {import('./native').Client} client */
+/** @param {import('../bridge/native').Client} client */
 function monitorOf(client) {
   return new RateLimitMonitor(client.monitor())
 }

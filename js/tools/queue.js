@@ -1,13 +1,13 @@
 'use strict'
 // Runs functions when the native line says so.
-const native = require('./binding')
-const { apiError, checked } = require('./errors')
-const { thePort } = require('./port')
-const { optionsJson } = require('./serialize')
-const { unwatch, watch } = require('./signals')
+const native = require('../bridge/binding')
+const { apiError, checked } = require('../client/errors')
+const { thePort } = require('../bridge/port')
+const { optionsJson } = require('../bridge/serialize')
+const { unwatch, watch } = require('../client/signals')
 const { checkTask } = require('./task')
 
-/** @import { Port } from './port' */
+/** @import { Port } from '../bridge/port' */
 
 const FULL = -1
 
@@ -19,7 +19,7 @@ class Waiter {
   turn = new Promise((resolve) => (this.#resolve = resolve))
 
   /**
-   * @param {Port} port @param {import('./native').TaskQueue} line @param {number} id @param {number} arrival
+   * @param {Port} port @param {import('../bridge/native').TaskQueue} line @param {number} id @param {number} arrival
    * @param {number} [priority] @param {AbortSignal} [signal]
    */
   constructor(port, line, id, arrival, priority, signal) {

@@ -1,5 +1,5 @@
 'use strict'
-const { isSignal } = require('./signals')
+const { isSignal } = require('../client/signals')
 
 /**
  * Checks the arguments of `enqueue` and `execute`, which are too hot to send to Rust as JSON.

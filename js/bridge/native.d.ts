@@ -1,5 +1,5 @@
 // The addon as src/node/ exports it, and the messages that src/engine/message.rs writes.
-import type { ApiError, Meta } from '../index.js'
+import type { ApiError, Meta } from '../../index.js'
 
 export interface Failure {
   code: ApiError['code']

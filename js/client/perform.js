@@ -3,8 +3,8 @@
 const { Call } = require('./call')
 const { apiError, errorFrom, hide } = require('./errors')
 const { emitSafely } = require('./listeners')
-const { Kind } = require('./port')
-const { callOptionsJson, requestJson } = require('./serialize')
+const { Kind } = require('../bridge/port')
+const { callOptionsJson, requestJson } = require('../bridge/serialize')
 const { untilAborted } = require('./signals')
 const { ChatStream, streamOf } = require('./stream')
 const { beginTrace } = require('./trace')
@@ -12,8 +12,8 @@ const { beginTrace } = require('./trace')
 /**
  * @import { Session } from './session'
  * @import { ApiError } from './errors'
- * @import { CallOptions, Meta } from '../index.js'
- * @typedef {{ native: import('./native').Batch, calls: Set<Call>, stop(error: ApiError): void }} BatchLink
+ * @import { CallOptions, Meta } from '../../index.js'
+ * @typedef {{ native: import('../bridge/native').Batch, calls: Set<Call>, stop(error: ApiError): void }} BatchLink
  */
 
 /** As src/engine/lot.rs numbers them. */
@@ -51,7 +51,7 @@ class OwnCall extends Call {
     return this.isStream ? streamOf(answer, meta) : answer
   }
 
-  /** @param {import('./native').Failed} outcome */
+  /** @param {import('../bridge/native').Failed} outcome */
   async #standIn(outcome) {
     // After two turns the caller's promise has adopted this one, and so the error's stack shows the caller.
     await Promise.resolve().then(() => {})
@@ -81,7 +81,7 @@ function perform(session, form, request, options, batch) {
 /**
  * Reports a failed call, and gives what the cache or the fallback has for it. With neither, throws its error.
  * @param {Call} call @param {number} form @param {any} request @param {ApiError} error
- * @param {import('./native').Failed} outcome
+ * @param {import('../bridge/native').Failed} outcome
  */
 async function standInFor({ session, signal, tag }, form, request, error, [, , meta, , cached]) {
   session.report(error, meta.latency)

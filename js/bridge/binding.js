@@ -8,7 +8,7 @@ const BUILD_IT = 'install it from its git URL with Rust 1.88 or later on the PAT
 const REINSTALL = 'delete node_modules and the lock file, then install again without --omit=optional or --no-optional'
 
 /** @returns {{ version: string, optionalDependencies?: Record<string, string> }} */
-const manifest = () => require('../package.json')
+const manifest = () => require('../../package.json')
 
 /** @param {string} platform @returns {string | undefined} */
 function packagedBinary(platform) {
@@ -27,7 +27,7 @@ function packagedBinary(platform) {
 /** @param {string} platform */
 function localBinary(platform) {
   // An app that was bundled into an ES module has no __dirname.
-  const file = typeof __dirname === 'string' && join(__dirname, '..', `llm-breakwater.${platform}.node`)
+  const file = typeof __dirname === 'string' && join(__dirname, '../..', `llm-breakwater.${platform}.node`)
   return file && existsSync(file) ? file : undefined
 }
 

@@ -2,11 +2,11 @@
 // Turns the calls published on diagnostics_channel into spans, by OpenTelemetry's GenAI conventions.
 const { subscribe, unsubscribe } = require('node:diagnostics_channel')
 const { context, SpanKind, SpanStatusCode, trace } = require('@opentelemetry/api')
-const { name: NAME, version: VERSION } = require('../package.json')
+const { name: NAME, version: VERSION } = require('../../package.json')
 
 /**
  * @import { Attributes, Span, Tracer, TracerProvider } from '@opentelemetry/api'
- * @import { ApiError, TracedAttempt, TracedCall } from '../index.js'
+ * @import { ApiError, TracedAttempt, TracedCall } from '../../index.js'
  * @typedef {{ call: TracedCall, attempt: TracedAttempt }} AttemptMessage
  */
 

@@ -3,13 +3,13 @@
 const { AsyncResource } = require('node:async_hooks')
 const { cutOffError } = require('./errors')
 const { warn } = require('./listeners')
-const { Kind } = require('./port')
+const { Kind } = require('../bridge/port')
 const { isSignal, unwatch, watch } = require('./signals')
 const { Channel } = require('./stream')
 
 /**
  * @import { Session } from './session'
- * @import { Answer, Failed, Go, Message, StreamOpened } from './native'
+ * @import { Answer, Failed, Go, Message, StreamOpened } from '../bridge/native'
  * @typedef {Answer | Failed | StreamOpened | Go} Outcome
  */
 
@@ -27,7 +27,7 @@ class Call {
   /** @type {(result: any) => void} */
   #resolve = ignore
 
-  /** @param {Session} session @param {import('../index.js').CallOptions} [options] */
+  /** @param {Session} session @param {import('../../index.js').CallOptions} [options] */
   constructor(session, options) {
     this.session = session
     this.id = session.port.nextId()

@@ -1,6 +1,6 @@
 'use strict'
 // A failed call in the form that each SDK turns into its own error, and does not retry.
-const { ApiError } = require('./errors')
+const { ApiError } = require('../client/errors')
 
 /**
  * @typedef {object} Errors
@@ -8,7 +8,7 @@ const { ApiError } = require('./errors')
  * @property {(error: unknown, url: string) => string} interrupt A stream's last event. Or throws, to cut the body.
  * @property {(init?: RequestInit) => void} [refuseRetry]
  *
- * @typedef {ApiError & Partial<import('../index.js').ApiError>} Failed
+ * @typedef {ApiError & Partial<import('../../index.js').ApiError>} Failed
  */
 
 /** For a failure that has no error status from a provider. @type {Record<string, number>} */

@@ -1,10 +1,10 @@
 'use strict'
 // Options that put another SDK behind a client: its `fetch` leads to the engine, and its own retries are off.
-const { ApiError } = require('./errors')
-const { aiErrors, openaiErrors } = require('./sdk-errors')
-const { fetchThrough } = require('./sdk-fetch')
+const { ApiError } = require('../client/errors')
+const { aiErrors, openaiErrors } = require('./errors')
+const { fetchThrough } = require('./fetch')
 
-/** @import { Session } from './session' */
+/** @import { Session } from '../client/session' */
 
 /** No host has this name, so an SDK that loses our `fetch` reaches nobody. */
 const baseURL = 'https://llm-breakwater.invalid/v1'
@@ -12,7 +12,7 @@ const apiKey = 'held-by-llm-breakwater'
 /** The SDK's timeout would run while a call waits in the queue. Timers cannot be longer than this. */
 const outOfTheWay = { maxRetries: 0, timeout: 2 ** 31 - 1 }
 
-/** @param {Session} session @param {import('./sdk-errors').Errors} errors */
+/** @param {Session} session @param {import('./errors').Errors} errors */
 function fetchFor(session, errors) {
   /** @type {typeof globalThis.fetch} */
   const fetch = async (input, init) => {

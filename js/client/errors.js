@@ -1,8 +1,8 @@
 'use strict'
 
 /**
- * @import { Failure } from './native'
- * @typedef {import('../index.js').ApiError['code']} Code
+ * @import { Failure } from '../bridge/native'
+ * @typedef {import('../../index.js').ApiError['code']} Code
  */
 
 class ApiError extends Error {

@@ -1,5 +1,5 @@
 // The page's scripts are served as one, after uPlot, and share these. The data is what src/engine/dashboard.rs writes.
-type Provider = import('../index.js').ProviderStatus
+type Provider = import('../../../index.js').ProviderStatus
 type Tone = 'good' | 'warn' | 'bad' | 'idle'
 type Columns = Record<string, (number | null)[] | undefined>
 type Figure = [name: string, value: string, note: string, tone?: Tone | false]
@@ -16,7 +16,7 @@ interface EventLine {
 
 interface Snapshot {
   now: number
-  status: import('../index.js').Status
+  status: import('../../../index.js').Status
   shouldAlert: boolean
   p95Latency: number
   history: { times: number[]; calls: Columns; providers: Columns[]; events: EventLine[]; downSince: (number | null)[] }

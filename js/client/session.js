@@ -3,13 +3,13 @@
 const { readFileSync } = require('node:fs')
 const { clearTimeout, setTimeout } = require('node:timers')
 const { setImmediate } = require('node:timers/promises')
-const native = require('./binding')
+const native = require('../bridge/binding')
 const { Call } = require('./call')
 const { checked, cutOffError, errorFrom } = require('./errors')
 const { emitSafely } = require('./listeners')
-const { monitorOf } = require('./monitor')
-const { Kind, thePort } = require('./port')
-const { optionsJson } = require('./serialize')
+const { monitorOf } = require('../tools/monitor')
+const { Kind, thePort } = require('../bridge/port')
+const { optionsJson } = require('../bridge/serialize')
 
 const REJECTIONS = ['EOPENBREAKER', 'EQUEUEFULL', 'ESHUTDOWN']
 const LONGEST_TIMER = 2 ** 31 - 1
@@ -38,7 +38,7 @@ class Session {
   /** @type {Set<() => void>} */
   #inFallback = new Set()
 
-  /** @param {import('node:events').EventEmitter} emitter @param {import('../index.js').ClientOptions} [options] */
+  /** @param {import('node:events').EventEmitter} emitter @param {import('../../index.js').ClientOptions} [options] */
   constructor(emitter, options) {
     const { port } = this
     const id = port.nextId()
@@ -50,7 +50,7 @@ class Session {
     port.addClient(id, this)
   }
 
-  /** @param {import('./native').Message} message @param {string} [tag] */
+  /** @param {import('../bridge/native').Message} message @param {string} [tag] */
   receive(message, tag) {
     if (message[0] !== Kind.event || this.emitter.listenerCount(message[3].name) === 0) return
     const { name, detail } = message[3]

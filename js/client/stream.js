@@ -1,6 +1,6 @@
 'use strict'
 // A stream's chunks on their way to the reader. They stay text until someone iterates over them.
-const native = require('./binding')
+const native = require('../bridge/binding')
 const { apiError, errorFrom, hide } = require('./errors')
 const { emitSafely } = require('./listeners')
 const { pipeEvents, eventResponse } = require('./stream-events')
@@ -8,7 +8,7 @@ const { pipeEvents, eventResponse } = require('./stream-events')
 /**
  * @import { Call } from './call'
  * @import { ChatChunk } from '../chat.js'
- * @import { Meta } from '../index.js'
+ * @import { Meta } from '../../index.js'
  */
 
 /** A quarter of the unread bytes at which the engine holds the provider back. */
@@ -67,7 +67,7 @@ class Channel {
     this.#wake()
   }
 
-  /** The chunks before the fault are still read. @param {import('./native').Failure} failure @param {number} latency */
+  /** The chunks before the fault are still read. @param {import('../bridge/native').Failure} failure @param {number} latency */
   fail(failure, latency) {
     const error = () => errorFrom(failure, this.call?.tag)
     this.end = { error }
