@@ -55,7 +55,11 @@ function vectorJson(text, { dimensions = DIMENSIONS, encoding_format: format }) 
 /** @type {import('./api.js').Api} */
 const embeddings = {
   ...openai,
-  texts: (body) => inputsOf(body?.input),
+  name: 'embeddings',
+  read(body) {
+    const texts = inputsOf(body?.input)
+    return texts && { texts, toolResults: [] }
+  },
   answer({ request: { body }, model, inputTokens }) {
     const data = inputsOf(body.input)?.map(
       (text, index) => `{"object":"embedding","index":${index},"embedding":${vectorJson(text, body)}}`,

@@ -5,16 +5,17 @@ const { gzipSync } = require('node:zlib')
 const { Answer } = require('./api.js')
 
 /** @import { OutgoingHttpHeaders, ServerResponse } from 'node:http' */
-/** @import { Api, EventWriter } from './api.js' */
+/** @import { Account, Api, CacheUsage, EventWriter } from './api.js' */
 /** @import { MockRequest, ReplyOptions } from './index.js' */
 
-/** @typedef {{ status: number, delay: number, chunkDelay: number }} Plan */
+/** @typedef {{ status: number, delay: number, chunkDelay: number, thinking?: string }} Plan */
 
 /**
  * @param {Answer} answer
  * @param {EventWriter} events
  */
 function* contentEvents(answer, events) {
+  if (answer.thinking !== undefined) yield events.thinking(answer.thinking)
   for (const chunk of answer.chunks()) yield events.text(chunk)
   for (const [index, call] of answer.toolCalls.entries()) yield events.toolCall(call, index)
 }
@@ -24,6 +25,8 @@ class Exchange {
   headers = {}
   /** Whether it counts towards `maxConcurrent`. */
   admitted = false
+  /** @type {CacheUsage | undefined} */
+  cache
   #dropped = false
   /** @type {NodeJS.Timeout | undefined} */
   #timer
@@ -32,12 +35,14 @@ class Exchange {
    * @param {MockRequest} request
    * @param {ServerResponse} res
    * @param {Api} api
+   * @param {Account} account
    * @param {number} tokens In the prompt.
    */
-  constructor(request, res, api, tokens) {
+  constructor(request, res, api, account, tokens) {
     this.request = request
     this.res = res
     this.api = api
+    this.account = account
     this.tokens = tokens
   }
 
@@ -65,11 +70,12 @@ class Exchange {
     if (reply.fault === 'reset') return this.#reset()
     const { api, request } = this
     const { status } = plan
-    const answer = new Answer(request, reply, this.tokens)
+    const answer = new Answer(this, reply, plan.thinking)
     if (reply.raw) return this.#stream(reply, plan, reply.raw)
     if (reply.body !== undefined) return this.#whole(reply, status, reply.body)
     if (status >= 300) return this.#whole(reply, status, api.error(status, reply.error))
-    if (request.body?.stream && api.stream) {
+    this.cache?.commit()
+    if (api.stream && api.isStream(request)) {
       const events = api.stream(answer)
       return this.#stream(reply, plan, contentEvents(answer, events), events)
     }
@@ -84,7 +90,7 @@ class Exchange {
   #writeHead(reply, status, type) {
     const { headers, request } = this
     headers['content-type'] = type
-    headers[this.api.requestIdHeader] = `req_${request.number}`
+    if (this.api.requestIdHeader) headers[this.api.requestIdHeader] = `req_${request.number}`
     if (reply.redirect) headers.location = reply.redirect
     for (const name in reply.headers) headers[name.toLowerCase()] = reply.headers[name]
     request.status = status

@@ -10,7 +10,9 @@ export interface MockOptions extends Behaviour {
   apiKey?: string
   /** For `endpoint` and /models. Requests may name any model. Default 'mock-model'. */
   model?: string
-  /** How many of the latest requests `requests` keeps. Default 1,000; `false` keeps none. */
+  /** Refuses what each API's real provider is known to refuse, such as a tool result with no call, or another mock's signature. */
+  strict?: boolean
+  /** How many of the latest requests `requests` keeps, and how many Responses stay stored. Default 1,000; `false` keeps none. */
   record?: number | false
   /** Default: a free one. */
   port?: number
@@ -33,7 +35,15 @@ export interface Behaviour {
   outage?: number | (ReplyOptions & { every?: number })
   /** In tokens. A longer prompt gets the API's own 400. */
   contextWindow?: number
+  /** The others get a 404: `['chat']` is a host that lacks /responses. Default: all. */
+  apis?: ApiName[]
+  /** Every answer begins with some reasoning, signed as its API signs it. */
+  thinking?: boolean
+  /** Usage reports the prefixes of 1,024 tokens or more that came in the last five minutes; on Messages, the marked ones. */
+  promptCache?: boolean
 }
+
+export type ApiName = 'chat' | 'responses' | 'messages' | 'gemini' | 'embeddings' | 'models'
 
 /** A token is four characters. A request is charged its prompt or its token cap, whichever is more. */
 export interface Limits {
@@ -61,11 +71,14 @@ export interface ReplyOptions {
   content?: string
   /** The text as a stream's chunks, each read only when it is due. Default: `content`, word by word. */
   chunks?: Iterable<string>
+  /** Reasoning that comes first. With '', only its signature is sent. */
+  thinking?: string
   /** `arguments` that are a string are sent as they are. */
   toolCalls?: { name: string; arguments?: string | object; id?: string }[]
   /** In OpenAI's terms; translated for the other APIs. */
   finishReason?: 'stop' | 'length' | 'tool_calls' | 'content_filter'
-  usage?: { inputTokens?: number; outputTokens?: number }
+  /** `inputTokens` includes those read from and written to the cache. Only Messages reports writes. */
+  usage?: { inputTokens?: number; outputTokens?: number; cachedInputTokens?: number; cacheWriteTokens?: number }
 
   /** Default 200. Any other status gets an error body in the API's own shape. */
   status?: number
@@ -106,11 +119,15 @@ export interface MockRequest {
   method: string
   /** With its query string. */
   path: string
+  /** Undefined for any other path. */
+  api?: ApiName
   headers: IncomingHttpHeaders
   /** Parsed from JSON; undefined if there was none. */
   body: any
   /** The last message's text. */
   prompt: string
+  /** The text of each tool result in the conversation, stored turns included; from Gemini, as JSON. */
+  toolResults: string[]
   /** When it arrived, as performance.now() gives it. */
   at: number
   /** Set once a status is sent. */

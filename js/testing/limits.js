@@ -97,17 +97,17 @@ class Limiter {
   }
 
   /** @param {import('./api.js').Api} api */
-  headers(api) {
+  headers({ limitHeaders }) {
     /** @type {import('node:http').OutgoingHttpHeaders} */
     const headers = {}
-    if (this.limits.headers === false) return headers
+    if (this.limits.headers === false || !limitHeaders) return headers
     for (const kind of /** @type {const} */ (['requests', 'tokens'])) {
       const bucket = this[kind]
       if (!bucket) continue
-      const names = api.limitHeaders[kind]
+      const names = limitHeaders[kind]
       headers[names.limit] = bucket.perMinute
       headers[names.remaining] = Math.floor(bucket.level)
-      headers[names.reset] = api.formatReset(bucket.waitFor(bucket.capacity))
+      headers[names.reset] = limitHeaders.formatReset(bucket.waitFor(bucket.capacity))
     }
     return headers
   }

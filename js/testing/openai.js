@@ -1,7 +1,7 @@
 // OpenAI's chat completions, and the errors and headers that its other endpoints share.
 'use strict'
 const { STATUS_CODES } = require('node:http')
-const { halves, textsOf } = require('./api.js')
+const { automaticBlocks, halves, listOf, messageText, settingsInBody } = require('./api.js')
 
 /** @import { Answer, Api, EventWriter } from './api.js' */
 
@@ -18,8 +18,9 @@ const limitHeaders = (kind) => ({
   reset: `x-ratelimit-reset-${kind}`,
 })
 
-/** @type {Omit<Api, 'texts' | 'answer'>} */
+/** @type {Omit<Api, 'name' | 'read' | 'answer'>} */
 const openai = {
+  ...settingsInBody,
   error(status, fields) {
     const type = status >= 500 ? 'server_error' : 'invalid_request_error'
     const message = STATUS_CODES[status] ?? 'Error'
@@ -29,8 +30,12 @@ const openai = {
     message: `This model's maximum context length is ${most} tokens; the messages have ${tokens}.`,
     code: 'context_length_exceeded',
   }),
-  limitHeaders: { requests: limitHeaders('requests'), tokens: limitHeaders('tokens') },
-  formatReset: (ms) => (ms < 1000 ? `${Math.ceil(ms)}ms` : `${Math.ceil(ms) / 1000}s`),
+  overLimit: (type) => ({ type }),
+  limitHeaders: {
+    requests: limitHeaders('requests'),
+    tokens: limitHeaders('tokens'),
+    formatReset: (ms) => (ms < 1000 ? `${Math.ceil(ms)}ms` : `${Math.ceil(ms) / 1000}s`),
+  },
   requestIdHeader: 'x-request-id',
 }
 
@@ -40,19 +45,23 @@ const openai = {
  * @param {Answer} answer
  * @param {string} object
  */
-const head = ({ request, created, model }, object) =>
-  `{"id":"chatcmpl-${request.number}","object":"${object}","created":${created},"model":${JSON.stringify(model)}`
+const head = ({ serial, created, model }, object) =>
+  `{"id":"chatcmpl-${serial}","object":"${object}","created":${created},"model":${JSON.stringify(model)}`
 
 /** @param {Answer} answer */
-const usage = ({ inputTokens: input, outputTokens: output }) =>
-  `"usage":{"prompt_tokens":${input},"completion_tokens":${output},"total_tokens":${input + output}}`
+function usage({ inputTokens: input, outputTokens: output, cachedTokens, thinkingTokens }) {
+  const cached = cachedTokens ? `,"prompt_tokens_details":{"cached_tokens":${cachedTokens}}` : ''
+  const thought = thinkingTokens ? `,"completion_tokens_details":{"reasoning_tokens":${thinkingTokens}}` : ''
+  return `"usage":{"prompt_tokens":${input},"completion_tokens":${output},"total_tokens":${input + output}${cached}${thought}}`
+}
 
 /** @param {Answer} answer */
 function completion(answer) {
   const calls = answer.toolCalls.map(({ id, ...call }) => ({ id, type: 'function', function: call }))
   const content = JSON.stringify(answer.text() || (calls.length ? null : ''))
   const toolCalls = calls.length ? `,"tool_calls":${JSON.stringify(calls)}` : ''
-  const message = `{"role":"assistant","content":${content},"refusal":null${toolCalls}}`
+  const thinking = answer.thinking ? `,"reasoning_content":${JSON.stringify(answer.thinking)}` : ''
+  const message = `{"role":"assistant","content":${content},"refusal":null${thinking}${toolCalls}}`
   const choice = `{"index":0,"message":${message},"logprobs":null,"finish_reason":"${answer.finishReason}"}`
   return `${head(answer, 'chat.completion')},"choices":[${choice}],${usage(answer)}}`
 }
@@ -68,6 +77,7 @@ function stream(answer) {
     `${start},"choices":[{"index":0,"delta":${JSON.stringify(delta)},"logprobs":null,"finish_reason":${finish}}]}\n\n`
   return {
     open: () => chunk({ role: 'assistant', content: '' }),
+    thinking: (text) => text && chunk({ reasoning_content: text }),
     text: (content) => chunk({ content }),
     toolCall: ({ id, name, arguments: input }, index) =>
       chunk({ tool_calls: [{ index, id, type: 'function', function: { name, arguments: '' } }] }) +
@@ -83,7 +93,18 @@ function stream(answer) {
 }
 
 /** @type {Api} */
-const chat = { ...openai, texts: (body) => textsOf(body?.messages), answer: completion, stream }
+const chat = {
+  ...openai,
+  name: 'chat',
+  read(body) {
+    if (!Array.isArray(body?.messages)) return undefined
+    const results = listOf(body.messages).filter((message) => message?.role === 'tool')
+    return { texts: body.messages.map(messageText), toolResults: results.map(messageText) }
+  },
+  blocks: (body) => automaticBlocks([body.tools, ...body.messages], messageText),
+  answer: completion,
+  stream,
+}
 
 /**
  * @param {string} id
@@ -91,7 +112,8 @@ const chat = { ...openai, texts: (body) => textsOf(body?.messages), answer: comp
  */
 const models = (id) => ({
   ...openai,
-  texts: () => [],
+  name: 'models',
+  read: () => ({ texts: [], toolResults: [] }),
   answer: ({ created }) =>
     JSON.stringify({ object: 'list', data: [{ id, object: 'model', created, owned_by: 'mock' }] }),
 })

@@ -3,13 +3,15 @@
 
 /** @import { Behaviour, MockOptions, Reply, ReplyOptions } from './index.js' */
 
-const BEHAVIOUR = ['reply', 'latency', 'refusalDelay', 'chunkDelay', 'limits', 'outage', 'contextWindow']
-const OPTIONS = [...BEHAVIOUR, 'apiKey', 'model', 'record', 'port', 'tls']
+const BEHAVIOUR = ['reply', 'latency', 'refusalDelay', 'chunkDelay', 'limits', 'outage', 'contextWindow', 'apis', 'thinking', 'promptCache']
+const OPTIONS = [...BEHAVIOUR, 'apiKey', 'model', 'record', 'port', 'tls', 'strict']
+const APIS = ['chat', 'responses', 'messages', 'gemini', 'embeddings', 'models']
 const LIMITS = ['rpm', 'burst', 'tpm', 'tokensLeft', 'window', 'maxConcurrent', 'headers', 'retryAfter']
 const FAULTS = ['reset', 'hang', 'stall', 'cut', 'end', 'error']
 const REPLY = [
   'content',
   'chunks',
+  'thinking',
   'toolCalls',
   'finishReason',
   'usage',
@@ -64,7 +66,8 @@ function toOutage(outage) {
  */
 function checkBehaviour(behaviour, known = BEHAVIOUR) {
   checkNames('option', Object.keys(behaviour), known)
-  const { limits = {}, reply } = behaviour
+  const { limits = {}, apis = [], reply } = behaviour
+  checkNames('API', apis, APIS)
   checkNames('limit', Object.keys(limits), LIMITS)
   checkNames('window field', Object.keys(limits.window ?? {}), ['ms', 'requests'])
   if (limits.burst && !limits.rpm) throw new TypeError('limits.burst needs limits.rpm, the rate at which it refills')

@@ -1,20 +1,27 @@
 // Chooses each request's reply, and keeps the record that tests assert on.
 'use strict'
+const { randomBytes } = require('node:crypto')
 const { messages } = require('./anthropic.js')
 const { toTokens } = require('./api.js')
 const { embeddings } = require('./embeddings.js')
 const { Exchange } = require('./exchange.js')
+const { gemini } = require('./gemini.js')
 const { Limiter } = require('./limits.js')
 const { chat, models } = require('./openai.js')
 const { toOutage, toReply } = require('./options.js')
+const { PromptCache } = require('./prompt-cache.js')
+const { ResponseStore } = require('./response-store.js')
 const { responses } = require('./responses.js')
+const { Signer } = require('./signer.js')
+const { strictRefusal } = require('./strict/index.js')
 
 /** @import { IncomingMessage, ServerResponse } from 'node:http' */
-/** @import { Api } from './api.js' */
+/** @import { Account, Api } from './api.js' */
 /** @import { Behaviour, MockRequest, MockStats, Reply, ReplyOptions } from './index.js' */
 
 // Multiples of this fall evenly between 0 and 1, which spreads latencies without chance.
 const GOLDEN_FRACTION = (Math.sqrt(5) - 1) / 2
+const THINKING = 'Let me think.'
 
 /** @param {string} text */
 function parseJson(text) {
@@ -32,6 +39,9 @@ function parseJson(text) {
  */
 const refusal = (status, message) => ({ status, error: { message } })
 
+/** @param {MockRequest} request */
+const notServed = ({ method, path }) => refusal(404, `The mock does not serve ${method} ${path.split('?', 1)[0]}`)
+
 class Provider {
   /** @type {MockRequest[]} */
   requests = []
@@ -44,14 +54,22 @@ class Provider {
   /** @type {ReturnType<typeof toOutage> | undefined} */
   #outage
   #limiter = new Limiter({}, 0)
+  #promptCache = new PromptCache()
   #serving = 0
+  /** @type {Account} */
+  #account
+  #isStrict
   #apiKey
   #record
   /** @type {[ending: string, api: Api][]} */
   #routes
 
-  /** @param {{ apiKey?: string, model: string, record: number }} options */
-  constructor({ apiKey, model, record }) {
+  /** @param {{ apiKey?: string, model: string, record: number, strict: boolean }} options */
+  constructor({ apiKey, model, record, strict }) {
+    // A strict mock must not mistake another's ids for its own.
+    const idSuffix = strict ? `x${randomBytes(6).toString('hex')}` : ''
+    this.#account = { idSuffix, signer: new Signer(), responses: new ResponseStore(record) }
+    this.#isStrict = strict
     this.#apiKey = apiKey
     this.#record = record
     this.#routes = [
@@ -59,6 +77,8 @@ class Provider {
       ['/embeddings', embeddings],
       ['/responses', responses],
       ['/messages', messages],
+      [':generateContent', gemini],
+      [':streamGenerateContent', gemini],
       ['/models', models(model)],
     ]
   }
@@ -79,17 +99,21 @@ class Provider {
     const [pathname] = path.split('?', 1)
     const api = this.#routes.find(([ending]) => pathname.endsWith(ending))?.[1]
     const body = parseJson(text)
-    const texts = api?.texts(body)
+    const { texts, toolResults = [] } = api?.read(body, this.#account) ?? {}
     const number = ++this.stats.received
     const prompt = texts?.at(-1) ?? ''
-    const request = { number, method, path, headers, body, prompt, at: performance.now(), aborted: false }
+    const at = performance.now()
+    const request = { number, method, path, api: api?.name, headers, body, prompt, toolResults, at, aborted: false }
     const tokens = toTokens(texts?.reduce((sum, { length }) => sum + length, 0) ?? 0)
-    const exchange = new Exchange(request, res, api ?? chat, tokens)
+    const exchange = new Exchange(request, res, api ?? chat, this.#account, tokens)
     this.#track(exchange)
+    if (this.#behaviour.promptCache && texts && api?.blocks) {
+      exchange.cache = this.#promptCache.lookUp(String(api.modelOf(request)), api.blocks(body, this.#account))
+    }
 
-    const reply = this.#checkKey(request) ?? this.scripted.shift() ?? this.#duringOutage(request)
+    const reply = this.#checkKey(request) ?? this.#checkApi(request) ?? this.scripted.shift() ?? this.#duringOutage(request)
     if (reply) this.#send(exchange, reply)
-    else if (!api) this.#send(exchange, refusal(404, `The mock does not serve ${method} ${pathname}`))
+    else if (!api) this.#send(exchange, this.#storedResponse(request) ?? notServed(request))
     else if (!texts) this.#send(exchange, refusal(400, 'The body must be JSON, with messages or an input'))
     else this.#answer(exchange)
   }
@@ -110,13 +134,27 @@ class Provider {
   /** @param {MockRequest} request */
   #checkKey({ headers }) {
     if (this.#apiKey === undefined) return
-    const keys = [headers.authorization?.replace(/^Bearer /, ''), headers['x-api-key'], headers['api-key']]
+    const keys = [headers.authorization?.replace(/^Bearer /, ''), headers['x-api-key'], headers['api-key'], headers['x-goog-api-key']]
     if (!keys.includes(this.#apiKey)) return { status: 401 }
+  }
+
+  /** Comes before the script, so that no scripted answer hides a request that is wrong. @param {MockRequest} request */
+  #checkApi(request) {
+    if (request.api && this.#behaviour.apis?.includes(request.api) === false) return notServed(request)
+    if (this.#isStrict) return strictRefusal(request, this.#account)
   }
 
   /** @param {MockRequest} request */
   #duringOutage({ number }) {
     if (this.#outage && number % this.#outage.every === 0) return this.#outage.reply
+  }
+
+  /** @param {MockRequest} request @returns {ReplyOptions | undefined} */
+  #storedResponse({ method, path }) {
+    const id = method === 'GET' && /\/responses\/([^/?]+)(\?|$)/.exec(path)?.[1]
+    if (!id) return undefined
+    const body = this.#account.responses.response(id)
+    return body ? { body } : refusal(404, `Response with id '${id}' not found.`)
   }
 
   /** @param {Exchange} exchange */
@@ -141,20 +179,22 @@ class Provider {
    * @param {Exchange} exchange
    * @returns {ReplyOptions | undefined} The refusal.
    */
-  #admit({ request: { at, body }, api, tokens }) {
+  #admit({ request, api, tokens }) {
+    const { at, body } = request
     const { contextWindow = Infinity } = this.#behaviour
     if (tokens > contextWindow) return { status: 400, error: api.tooLong(tokens, contextWindow) }
 
-    const charge = Math.max(tokens, body?.max_tokens ?? body?.max_completion_tokens ?? body?.max_output_tokens ?? 0)
+    const cap = body?.max_tokens ?? body?.max_completion_tokens ?? body?.max_output_tokens ?? body?.generationConfig?.maxOutputTokens
+    const charge = Math.max(tokens, cap ?? 0)
     const { tpm = Infinity, retryAfter } = this.#limiter.limits
     if (charge > tpm) {
-      return refusal(429, `Request too large for ${body.model} on tokens per min: Limit ${tpm}, Requested ${charge}`)
+      return refusal(429, `Request too large for ${api.modelOf(request)} on tokens per min: Limit ${tpm}, Requested ${charge}`)
     }
     const refused = this.#limiter.admit(at, charge, this.#serving)
     return (
       refused && {
         status: 429,
-        error: api === messages ? {} : { type: refused.type },
+        error: api.overLimit?.(refused.type),
         headers: retryAfter ? { 'retry-after': String(Math.ceil(refused.wait / 1000) || 1) } : {},
       }
     )
@@ -174,7 +214,8 @@ class Provider {
     const share = (this.stats.served * GOLDEN_FRACTION) % 1
     const answerDelay = typeof latency === 'number' ? latency : latency[0] + (latency[1] - latency[0]) * share
     const delay = reply.delay ?? (status >= 300 || reply.fault === 'reset' ? refusalDelay : answerDelay)
-    exchange.send(reply, { status, delay, chunkDelay: reply.chunkDelay ?? chunkDelay })
+    const thinking = this.#behaviour.thinking ? THINKING : undefined
+    exchange.send(reply, { status, delay, chunkDelay: reply.chunkDelay ?? chunkDelay, thinking })
   }
 }
 
