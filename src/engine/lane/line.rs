@@ -11,7 +11,7 @@ use super::sharing::Sharing;
 use super::{Caller, Ceilings, Claim, Held};
 use crate::net::max_sockets;
 use crate::policy::fleet::{Lease, Post, Request};
-use crate::policy::limiter::{Cost, Hold, Limiter, Limits, Reason, Ticket};
+use crate::policy::limiter::{Backlog, Cost, Hold, Limiter, Limits, Reason, Ticket};
 use crate::policy::retry_budget::RetryBudget;
 
 /// Priority, then arrival. A call keeps its place through refusals and retries.
@@ -116,7 +116,7 @@ impl Line {
     pub fn try_admit(&mut self, now: Instant, ask: &Ask) -> Result<Ticket, Held> {
         let is_head = self.waiters.first_key_value().is_none_or(|(head, _)| ask.place < *head);
         let reason = match () {
-            () if ask.needs_budget => Reason::Limit,
+            () if ask.needs_budget => Reason::GivenRequests,
             () if !is_head => self.held_by,
             () => match self.admit(now, ask) {
                 Ok(ticket) => return Ok(ticket),
@@ -126,7 +126,10 @@ impl Line {
         let is_last = self.waiters.last_key_value().is_none_or(|(last, _)| *last < ask.place);
         let ahead = if is_last && !ask.has_other_lanes { self.waiters.len() } else { 0 };
         let pause = self.paused_until(now).map_or(Duration::ZERO, |end| end - now);
-        Err(Held { reason, certain_wait: self.limiter.certain_wait(now, ask.cost, ahead).max(pause) })
+        Err(Held {
+            reason,
+            certain_wait: self.limiter.certain_wait(now, ask.cost, Backlog { calls: ahead, tokens: 0 }).max(pause),
+        })
     }
 
     /// The end of a pause that the provider asked for, of this process or of another in its fleet.
@@ -219,7 +222,7 @@ impl Line {
     fn admit(&mut self, now: Instant, ask: &Ask) -> Result<Ticket, Hold> {
         let spaced = self.last_send.map(|last| last + ask.gap.max(self.least_gap)).filter(|&at| at > now);
         let admitted = match spaced {
-            Some(at) => Err(Hold { until: Some(at), reason: Reason::Limit }),
+            Some(at) => Err(Hold { until: Some(at), reason: Reason::GivenRequests }),
             // Like the ramp, this is no reason to spill: another provider needs a socket too.
             None if self.limiter.in_flight() >= max_sockets() => Err(Hold { until: None, reason: Reason::Ramp }),
             None => self.grant(now, ask),

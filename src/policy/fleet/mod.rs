@@ -22,7 +22,7 @@ pub use report::{CircuitNews, Entry, Page, Post};
 use super::limiter::{LONGEST_WAIT, Seconds};
 
 /// Part of every key. It changes with the layout of a report or a snapshot, and with any rule of the limiter.
-pub const FORMAT: &str = "v1";
+pub const FORMAT: &str = "v2";
 /// A process that has or wants permits reports at least this often.
 const HEARTBEAT: Seconds = 1.0;
 /// A process that is silent for this long loses its slots and its ceilings.

@@ -55,7 +55,7 @@ impl Replica {
             snapshot: if self.owes_snapshot() { self.snapshot() } else { Vec::new() },
             keep_for: KEEP_FOR + pause.unwrap_or_default(),
             renews,
-            alerts: report.news.stops_calls(),
+            alerts: report.news.is_urgent(),
         }
     }
 
@@ -92,6 +92,11 @@ impl Replica {
     pub fn paused_until(&self) -> Option<Instant> {
         let limiter = &self.fleet.limiter;
         limiter.paused_until(limiter.instant(self.fleet.at)).map(|end| self.instant(limiter.seconds_at(end)))
+    }
+
+    pub fn trial_at(&self) -> Option<Instant> {
+        let limiter = &self.fleet.limiter;
+        limiter.trial_at(limiter.instant(self.fleet.at)).map(|at| self.instant(limiter.seconds_at(at)))
     }
 
     /// The fleet's time. No process's own clock is trusted for more than the time since it last heard.

@@ -44,12 +44,16 @@ pub struct News {
     pub refused: Vec<(Ticket, Signals, Duration)>,
     pub corrections: Corrections,
     pub circuit: Option<CircuitNews>,
+    /// A user has asked to forget all limits.
+    pub reset: bool,
+    /// The accepted attempt was the trial of a long block.
+    pub ends_block: bool,
 }
 
 impl News {
-    pub fn stops_calls(&self) -> bool {
+    pub fn is_urgent(&self) -> bool {
         let is_pause = self.refused.iter().any(|(_, signals, _)| signals.retry_after.is_some());
-        is_pause || matches!(self.circuit, Some(CircuitNews::Opened { .. }))
+        is_pause || self.reset || self.ends_block || matches!(self.circuit, Some(CircuitNews::Opened { .. }))
     }
 }
 
@@ -78,7 +82,7 @@ pub struct Post {
     /// How long a new log is kept, and an old one too if this post `renews` it.
     pub keep_for: Duration,
     pub renews: bool,
-    /// The report stops calls, so the others should hear of it before their next is due.
+    /// The report stops or frees calls, so the others should hear of it before their next is due.
     pub alerts: bool,
 }
 

@@ -37,7 +37,7 @@ impl Share {
 
     pub fn check(&mut self, now: Instant, cost: Cost, in_flight: u32) -> Result<(), Hold> {
         if self.slots.is_some_and(|slots| in_flight >= slots) {
-            return Err(Hold { until: self.ends_at, reason: Reason::Limit });
+            return Err(Hold { until: self.ends_at, reason: Reason::Concurrency });
         }
         if self.is_cut_off() && self.next.is_none() {
             self.next = Some(self.pacer.admit_by_rates(now, cost)?);

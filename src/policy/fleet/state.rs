@@ -28,6 +28,7 @@ pub struct Fleet {
     /// Each distinct set that was given, and when it last was.
     ceilings: Vec<(Limits, Seconds)>,
     pub open_circuit: Option<OpenCircuit>,
+    pub resets: u32,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -47,6 +48,7 @@ impl Fleet {
             roster: Roster::default(),
             ceilings: Vec::new(),
             open_circuit: None,
+            resets: 0,
         }
     }
 
@@ -114,6 +116,10 @@ impl Fleet {
 
     fn hear(&mut self, stamp: u64, news: &News) {
         let now = self.limiter.instant(self.at);
+        if news.reset {
+            self.limiter.reset(now);
+            self.resets = self.resets.wrapping_add(1);
+        }
         if let Some((ticket, signals)) = &news.accepted {
             self.limiter.accepted(now, ticket, signals);
         }

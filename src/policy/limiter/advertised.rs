@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::ledger::{Charge, Ledger};
-use super::{Counts, FORGET, Quota, Seconds, Signals, Ticket};
+use super::{Counts, FORGET, Quota, Reason, Seconds, Signals, Ticket, later};
 
 /// Refill left unspent, since attempts do not arrive with quite the spacing they left with.
 const MARGIN: Seconds = 0.08;
@@ -38,8 +38,10 @@ impl Advertised {
         quotas(signals).iter().flatten().any(|quota| quota.remaining < charge.of(quota.counts).max(1.0))
     }
 
-    pub fn ready_at(&self, charge: &Charge) -> Seconds {
-        self.all().map(|mirror| mirror.ready_at(charge)).fold(0.0, f64::max)
+    pub fn ready_at(&self, charge: &Charge) -> (Reason, Seconds) {
+        let reason = |counts| if counts == Counts::Requests { Reason::Requests } else { Reason::Tokens };
+        let waits = self.all().map(|mirror| (reason(mirror.latest.quota.counts), mirror.ready_at(charge)));
+        waits.fold((Reason::Requests, 0.0), later)
     }
 
     /// Whether at least this share of every quota is left.
@@ -59,7 +61,8 @@ impl Advertised {
 
     /// The soonest that the provider's own figures allow so many calls, and so many prompt tokens.
     pub fn certain_at(&self, calls: f64, tokens: f64) -> Seconds {
-        let needs = self.mirrors.iter().zip([calls, tokens]);
+        let scale = self.mirrors[1].as_ref().map_or(1.0, |mirror| mirror.scale.min(1.0));
+        let needs = self.mirrors.iter().zip([calls, tokens * scale]);
         needs.filter_map(|(mirror, need)| Some(mirror.as_ref()?.latest.certain_at(need))).fold(0.0, f64::max)
     }
 
@@ -116,8 +119,7 @@ impl Reading {
     }
 
     fn certain_at(&self, need: f64) -> Seconds {
-        let Quota { limit, remaining, reset, counts, .. } = self.quota;
-        let need = if counts == Counts::Requests { need } else { need.min(limit) };
+        let Quota { limit, remaining, reset, .. } = self.quota;
         // Unless the reset time rules it out, a new window may begin at any moment. `remaining` is rounded down.
         let windfall = if reset.is_some() && need <= limit { 0.0 } else { limit };
         self.at + (need - remaining - 1.0 - windfall) / self.best_refill()

@@ -60,6 +60,11 @@ impl Ceilings {
         spaced.max(minute.at_most_from((tpm - tokens).max(0.0)))
     }
 
+    /// The soonest that so many tokens can all have gone. The largest call among them may go on credit.
+    pub fn tokens_certain_at(&self, now: Seconds, tokens: f64) -> Seconds {
+        self.given.tpm.map_or(0.0, |tpm| now + (tokens / tpm - 1.0) * MINUTE)
+    }
+
     pub fn send(&mut self, ticket: &Ticket) {
         if let Some(rpm) = self.given.rpm {
             self.calls_paid_at = self.calls_paid_at.max(ticket.sent_at) + MINUTE / rpm;

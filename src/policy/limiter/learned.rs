@@ -9,7 +9,7 @@ use super::pace::Pace;
 use super::pause::Pause;
 use super::refusals::Refusals;
 use super::slots::Slots;
-use super::{Seconds, Ticket};
+use super::{Reason, Seconds, Ticket, later};
 
 /// A refused trial waits this share of the time that the provider has been refusing.
 const TRIAL_BACKOFF: f64 = 0.7;
@@ -46,12 +46,13 @@ impl Learned {
     }
 
     /// When a waiting call may go, the pause itself aside.
-    pub fn ask(&mut self, now: Seconds, in_flight: u32) -> Seconds {
+    pub fn ask(&mut self, now: Seconds, in_flight: u32) -> (Reason, Seconds) {
         let slot_at = self.slots.ready_at(in_flight);
         if let Some(pace) = self.pace.as_mut().filter(|_| slot_at <= now) {
             pace.feel_demand();
         }
-        slot_at.max(self.pause.next_at()).max(self.pace.as_ref().map_or(0.0, Pace::ready_at))
+        let paced_at = self.pause.next_at().max(self.pace.as_ref().map_or(0.0, Pace::ready_at));
+        later((Reason::Requests, paced_at), (Reason::Concurrency, slot_at))
     }
 
     pub fn send(&mut self, ticket: &Ticket, round: Seconds, rng: &mut impl Rng) {

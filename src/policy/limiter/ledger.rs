@@ -62,6 +62,9 @@ pub struct Ledger {
     pub total: Charge,
     /// Added to each round trip, where a reaction to it takes longer to have its effect.
     pub lag: Seconds,
+    /// When an attempt was last sent or refused.
+    pub tried_at: Seconds,
+    pub last_cost: Cost,
     last_sent_at: Seconds,
     burst: f64,
     refusal_time: Option<Seconds>,
@@ -109,6 +112,8 @@ impl Ledger {
         self.sent += 1;
         self.in_flight += 1;
         self.last_sent_at = now;
+        self.tried_at = now;
+        self.last_cost = cost;
         self.renew_elders();
         ticket
     }
@@ -134,6 +139,7 @@ impl Ledger {
         let took = (now - ticket.sent_at + self.lag).min(ROUND.1);
         self.refusal_time = Some(self.refusal_time.map_or(took, |usual| usual + (took - usual) / 4.0));
         self.refusals += 1;
+        self.tried_at = now;
         self.burst = (self.burst - (ticket.sent_at - self.last_sent_at).exp()).max(0.0);
         self.end(ticket);
     }

@@ -31,7 +31,7 @@ pub use ledger::Ticket;
 use pace::Pace;
 use ramp::Ramp;
 pub use shared::{Corrections, Lot};
-pub use types::{Cost, Counts, Hold, Limits, Quota, Reason, Signals, Usage};
+pub use types::{Backlog, Cost, Counts, Hold, Limits, Quota, Reason, Signals, Usage};
 
 /// A length of time, or a moment counted from the limiter's creation.
 pub type Seconds = f64;
@@ -42,6 +42,8 @@ pub const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
 const FORGET: Seconds = 600.0;
 /// A prompt has at least this share of its estimated tokens.
 const LEAST_OF_ESTIMATE: f64 = 0.7;
+/// However long the provider says to stay away, one call tries it this often: plans are raised, and headers err.
+pub const TRIAL_EVERY: Duration = Duration::from_secs(60);
 /// A wait shorter than this is a rounding error.
 const NO_WAIT: Seconds = 1e-6;
 
@@ -83,20 +85,21 @@ impl Limiter {
         let at = self.advance(now);
         let (charge, in_flight) = (self.ledger.charge(cost), self.ledger.in_flight);
         self.learned.pause.draw_jitter(rng);
+        let learned = self.learned.ask(at, in_flight);
         let limits = [
-            self.ceilings.calls_ready_at(at, 0),
-            self.ceilings.tokens_ready_at(self.ledger.most_tokens(cost)),
-            self.advertised.ready_at(&charge),
-            self.learned.ask(at, in_flight),
+            (Reason::GivenRequests, self.ceilings.calls_ready_at(at, 0)),
+            (Reason::GivenTokens, self.ceilings.tokens_ready_at(self.ledger.most_tokens(cost))),
+            self.or_trial(self.advertised.ready_at(&charge)),
+            self.or_trial(learned),
         ];
         let gates = [
-            (Reason::Pause, self.learned.pause.until()),
-            (Reason::Limit, limits.into_iter().fold(0.0, f64::max)),
+            self.or_trial((Reason::Pause, self.learned.pause.until())),
+            limits.into_iter().fold((Reason::Requests, 0.0), later),
             (Reason::Ramp, self.ramp.ready_at()),
         ];
         let shut = gates.into_iter().find(|(_, ready_at)| ready_at - at > NO_WAIT);
         if self.ceilings.is_full(in_flight) && !matches!(shut, Some((Reason::Pause, _))) {
-            return Err(Hold { until: None, reason: Reason::Limit });
+            return Err(Hold { until: None, reason: Reason::GivenConcurrency });
         }
         if let Some((reason, ready_at)) = shut {
             return Err(Hold { until: Some(now + duration(ready_at - at)), reason });
@@ -114,6 +117,7 @@ impl Limiter {
     pub fn accepted(&mut self, now: Instant, ticket: &Ticket, signals: &Signals) {
         let now = self.advance(now);
         self.ledger.accept(now);
+        self.learned.pause.accept(ticket.sent_at);
         self.advertised.observe(now, ticket, signals, &self.ledger);
     }
 
@@ -155,21 +159,44 @@ impl Limiter {
     }
 
     /// The least that a call must wait, by the provider's word or a given ceiling; never by a learned guess.
-    pub fn certain_wait(&self, now: Instant, cost: Cost, calls_ahead: usize) -> Duration {
-        let (now, tokens) = (self.seconds(now), least_tokens(cost));
+    pub fn certain_wait(&self, now: Instant, cost: Cost, ahead: Backlog) -> Duration {
+        let now = self.seconds(now);
+        let tokens = least_tokens(cost);
+        let tokens_ahead = ahead.tokens as f64 * LEAST_OF_ESTIMATE;
+        // The provider decides on a prompt over its whole limit, so that one proves no wait.
+        let own_tokens = if self.advertised.tpm().is_some_and(|tpm| tokens > tpm) { 0.0 } else { tokens };
         let bounds = [
             self.learned.pause.asked_until(),
-            self.ceilings.calls_ready_at(now, calls_ahead),
+            self.ceilings.calls_ready_at(now, ahead.calls),
+            self.ceilings.tokens_certain_at(now, tokens_ahead),
             // An attempt in flight may yet hand tokens back.
             if self.ledger.in_flight == 0 { self.ceilings.tokens_ready_at(tokens) } else { 0.0 },
-            self.advertised.certain_at(calls_ahead as f64 + 1.0, tokens),
+            self.advertised.certain_at(ahead.calls as f64 + 1.0, tokens_ahead + own_tokens),
         ];
         duration(bounds.into_iter().fold(now, f64::max) - now)
     }
 
-    /// Whether the prompt is surely larger than a whole minute's tokens.
+    /// While the provider's word blocks the lane for long, when `admit` lets one call through as a trial. It may have
+    /// passed. A trial that is accepted ends the block.
+    pub fn trial_at(&self, now: Instant) -> Option<Instant> {
+        let at = self.seconds(now);
+        let (_, quota_back_at) = self.advertised.ready_at(&self.ledger.charge(self.ledger.last_cost));
+        let blocked_until = self.learned.pause.asked_until().max(quota_back_at);
+        let trial_at = self.next_trial();
+        (blocked_until > trial_at.max(at) + 1.0).then(|| now + duration((trial_at - at).max(0.0)))
+    }
+
+    /// Forgets pauses and all that was learned or advertised. Ceilings and attempts in flight stay.
+    pub fn reset(&mut self, now: Instant) {
+        self.advance(now);
+        self.advertised = Advertised::default();
+        self.learned = Learned::default();
+    }
+
+    /// Whether the prompt is surely larger than a whole minute of a given `tpm`. Of its own limits, the provider is
+    /// the judge: the prompt may be cached, or the plan raised.
     pub fn never_fits(&self, cost: Cost) -> bool {
-        self.limits().tpm.is_some_and(|tpm| least_tokens(cost) > tpm)
+        self.ceilings.given().tpm.is_some_and(|tpm| least_tokens(cost) > tpm)
     }
 
     /// The strictest of what was given, advertised and learned.
@@ -190,6 +217,15 @@ impl Limiter {
         self.ledger.in_flight
     }
 
+    fn next_trial(&self) -> Seconds {
+        self.ledger.tried_at + TRIAL_EVERY.as_secs_f64()
+    }
+
+    /// A wait that is about over by the next trial is sat out.
+    fn or_trial(&self, (reason, ready_at): (Reason, Seconds)) -> (Reason, Seconds) {
+        (reason, if ready_at > self.next_trial() + 1.0 { self.next_trial() } else { ready_at })
+    }
+
     /// Never runs backwards, though callers on several threads may read the clock before they take the lock.
     fn seconds(&self, now: Instant) -> Seconds {
         now.saturating_duration_since(self.created).as_secs_f64().max(self.latest)
@@ -201,6 +237,10 @@ impl Limiter {
         self.learned.advance(now, &self.ledger, self.advertised.call_rate());
         now
     }
+}
+
+fn later(a: (Reason, Seconds), b: (Reason, Seconds)) -> (Reason, Seconds) {
+    if b.1 > a.1 { b } else { a }
 }
 
 fn least_tokens(cost: Cost) -> f64 {

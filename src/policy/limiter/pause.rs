@@ -22,6 +22,7 @@ pub struct Pause {
     until: Seconds,
     /// The end of the provider's own Retry-After.
     asked_until: Seconds,
+    began_at: Seconds,
     /// Jitter still to be drawn, at most.
     undrawn: Seconds,
     /// Calls sent since the pause, while they are still being spread.
@@ -46,9 +47,22 @@ impl Pause {
     pub fn start(&mut self, now: Seconds, length: Seconds) {
         if now + length > self.until {
             self.until = now + length;
+            self.began_at = now;
             self.undrawn = (length * JITTER.0).min(JITTER.1);
         }
         self.resumed = Some(0);
+    }
+
+    pub fn began_at(&self) -> Seconds {
+        self.began_at
+    }
+
+    /// An attempt that left during the pause was its trial.
+    pub fn accept(&mut self, sent_at: Seconds) {
+        if sent_at > self.began_at + 1.0 && sent_at < self.until {
+            self.until = sent_at;
+            self.asked_until = self.asked_until.min(sent_at);
+        }
     }
 
     pub fn draw_jitter(&mut self, rng: &mut impl Rng) {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
-use super::{Cost, Hold, Limiter, NO_WAIT, Reason, Seconds, Signals, Ticket, Usage, duration};
+use super::{Cost, Hold, Limiter, NO_WAIT, Reason, Seconds, Signals, Ticket, Usage, duration, later};
 
 /// A lot expires whole, so its permits are admitted within this time.
 const LOT_SPAN: Seconds = 0.2;
@@ -134,9 +134,13 @@ impl Limiter {
     /// As `admit`, with the given rates as the only gate.
     pub fn admit_by_rates(&mut self, now: Instant, cost: Cost) -> Result<Ticket, Hold> {
         let (at, tokens) = (self.advance(now), self.ledger.most_tokens(cost));
-        let wait = self.ceilings.calls_ready_at(at, 0).max(self.ceilings.tokens_ready_at(tokens)) - at;
+        let (reason, ready_at) = later(
+            (Reason::Requests, self.ceilings.calls_ready_at(at, 0)),
+            (Reason::Tokens, self.ceilings.tokens_ready_at(tokens)),
+        );
+        let wait = ready_at - at;
         if wait > NO_WAIT {
-            return Err(Hold { until: Some(now + duration(wait)), reason: Reason::Limit });
+            return Err(Hold { until: Some(now + duration(wait)), reason });
         }
         let ticket = self.ledger.send(at, cost);
         self.ceilings.send(&ticket);
@@ -202,6 +206,10 @@ impl Limiter {
     /// Those admitted in about the second up to the last.
     pub fn recent_attempts(&self) -> f64 {
         self.ledger.ticket(self.latest, Cost::default()).burst.into()
+    }
+
+    pub fn pause_began_at(&self) -> Seconds {
+        self.learned.pause.began_at()
     }
 
     pub fn is_paused(&self, at: Seconds) -> bool {

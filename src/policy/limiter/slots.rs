@@ -77,6 +77,7 @@ impl Slots {
         let is_likely = self.is_likely();
         if let Some(cap) = self.cap.as_mut().filter(|cap| cap.margin > 0 && now >= cap.next_probe_at) {
             cap.base += if is_likely { cap.margin } else { 0 };
+            cap.most = cap.most.max(cap.base);
             (cap.margin, cap.passes) = (0, cap.passes + 1.0);
         }
         let is_dropped =

@@ -62,7 +62,7 @@ impl Lane {
     }
 
     fn certain_wait(&self, cost: Cost, calls_ahead: usize) -> f64 {
-        self.limiter.certain_wait(self.now, cost, calls_ahead).as_secs_f64()
+        self.limiter.certain_wait(self.now, cost, Backlog { calls: calls_ahead, tokens: 0 }).as_secs_f64()
     }
 }
 
@@ -171,7 +171,7 @@ fn a_provider_is_taking_calls_for_65_s_after_an_answer_or_while_it_works_on_one(
 fn a_given_concurrency_waits_for_an_attempt_to_end() {
     let mut lane = Lane::given(Limits { max_concurrent: Some(1), ..Limits::default() });
     let ticket = lane.admit(SMALL).unwrap();
-    assert_eq!(lane.admit(SMALL).unwrap_err(), Hold { until: None, reason: Reason::Limit });
+    assert_eq!(lane.admit(SMALL).unwrap_err(), Hold { until: None, reason: Reason::GivenConcurrency });
     lane.limiter.finished(lane.now, ticket, None);
     assert!(lane.admit(SMALL).is_ok());
 }
@@ -248,15 +248,16 @@ fn a_daily_limit_is_no_rate_a_minute() {
     lane.hear(Signals { requests, ..Signals::default() });
     assert_eq!(lane.limiter.limits().rpm, None);
     assert!(lane.wait_for(SMALL).1 < 0.1);
-    assert!((86.0..87.0).contains(&lane.wait_for(SMALL).1));
+    assert!((60.0..61.0).contains(&lane.wait_for(SMALL).1));
 }
 
 #[test]
 fn only_a_prompt_surely_too_large_never_fits_and_any_other_call_goes_in_the_end() {
     let mut advertised = Lane::new(0);
     advertised.hear(tokens(10_000.0, 0.0));
-    for mut lane in [advertised, Lane::given(Limits { tpm: Some(10_000.0), ..Limits::default() })] {
-        assert!(lane.limiter.never_fits(prompt(15_000)));
+    let given = Lane::given(Limits { tpm: Some(10_000.0), ..Limits::default() });
+    assert!(given.limiter.never_fits(prompt(15_000)) && !advertised.limiter.never_fits(prompt(15_000)));
+    for mut lane in [advertised, given] {
         for cost in [prompt(13_000), Cost { prompt: 10, max_output: u32::MAX }, SMALL] {
             assert!(!lane.limiter.never_fits(cost));
             assert!(lane.wait_for(cost).1 < 62.0);
@@ -266,7 +267,7 @@ fn only_a_prompt_surely_too_large_never_fits_and_any_other_call_goes_in_the_end(
 
 #[test]
 fn an_idle_lane_and_a_ticket_are_small() {
-    assert!(size_of::<Limiter>() <= 700, "{}", size_of::<Limiter>());
+    assert!(size_of::<Limiter>() <= 1000, "{}", size_of::<Limiter>());
     assert!(size_of::<Ticket>() <= 80);
 }
 

@@ -77,14 +77,28 @@ pub enum Counts {
     OutputTokens,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What holds a call. The first three are the provider's limits, advertised or learned; `Given…` are the user's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Reason {
-    /// Only the cold ramp holds the call.
-    Ramp,
-    /// A rate, token or concurrency limit.
-    Limit,
+    Requests,
+    Tokens,
+    Concurrency,
+    GivenRequests,
+    GivenTokens,
+    GivenConcurrency,
     /// The pause after a 429.
     Pause,
+    /// No limit: only the cold ramp, or a round trip to the fleet's log.
+    Ramp,
+}
+
+/// The calls ahead of one in line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Backlog {
+    pub calls: usize,
+    /// The sum of their estimated prompt tokens.
+    pub tokens: u64,
 }
 
 /// Why a call may not go yet, and when to ask again.

@@ -15,7 +15,9 @@ use super::replica::Replica;
 use super::report::{CircuitNews, News};
 use super::share::Share;
 use super::stock::Stock;
-use crate::policy::limiter::{Cost, Hold, LONGEST_WAIT, Limiter, Limits, Reason, Seconds, Signals, Ticket, Usage};
+use crate::policy::limiter::{
+    Backlog, Cost, Hold, LONGEST_WAIT, Limiter, Limits, Reason, Seconds, Signals, TRIAL_EVERY, Ticket, Usage,
+};
 
 /// The call at the head of a process's line.
 #[derive(Clone, Copy)]
@@ -45,6 +47,9 @@ pub struct Lease {
     asked: Option<u32>,
     held_by: Reason,
     paused_until: Option<Instant>,
+    trial_at: Option<Instant>,
+    /// The fleet's limits were reset, and `local` has yet to follow.
+    is_reset: bool,
     share: Option<Box<Share>>,
 }
 
@@ -61,6 +66,8 @@ impl Lease {
             asked: None,
             held_by: Reason::Ramp,
             paused_until: None,
+            trial_at: None,
+            is_reset: false,
             share: None,
         }
     }
@@ -76,15 +83,18 @@ impl Lease {
         let (at, in_flight) = (self.replica.time(now), local.in_flight());
         self.agenda.used_at = now;
         self.share.take_if(|share| share.is_over(now));
-        if let Some(until) = self.paused_until(now) {
-            return Err(Hold { until: Some(until), reason: Reason::Pause });
+        self.pass_on_reset(now, local);
+        let pause = self.paused_until(now).map(|end| self.trial_at.map_or(end, |trial| trial.min(end)));
+        // In a pause, the only permit that the fleet grants is the trial's.
+        if pause.is_some_and(|until| until > now) && self.stock.count() == 0 {
+            return Err(Hold { until: pause, reason: Reason::Pause });
         }
         if let Some(share) = &mut self.share {
             share.check(now, request.cost, in_flight)?;
         }
         self.stock.expire(at, &mut self.news.corrections);
         let is_covered = self.stock.covers(request.cost, in_flight) > 0;
-        if !is_covered && !self.is_cut_off() && (request.can_wait || !self.may_borrow(local)) {
+        if !is_covered && !self.is_cut_off() && (request.can_wait || pause.is_some() || !self.may_borrow(local)) {
             if self.asked.is_none_or(|asked| request.priority < asked) {
                 self.agenda.lacking_since.get_or_insert(now);
             }
@@ -92,6 +102,7 @@ impl Lease {
         }
         self.agenda.lacking_since = None;
         let ticket = local.admit(now, request.cost, rng)?;
+        self.trial_at = self.trial_at.map(|_| now + TRIAL_EVERY);
 
         if let Some(paced) = self.share.as_mut().and_then(|share| share.take()) {
             self.attempts.insert(ticket.number(), Attempt::OnShare(paced));
@@ -117,7 +128,8 @@ impl Lease {
             if self.news.accepted.is_none_or(|(latest, _)| latest.number() < ticket.number()) {
                 self.news.accepted = Some((*ticket, *signals));
             }
-            if self.replica.fleet.limiter.is_news(signals) {
+            self.news.ends_block |= self.trial_at.is_some();
+            if self.news.ends_block || self.replica.fleet.limiter.is_news(signals) {
                 self.agenda.soon();
             }
         }
@@ -139,6 +151,47 @@ impl Lease {
             }
         }
         self.agenda.by(now);
+    }
+
+    /// In place of `Limiter::forget`.
+    pub fn forget(&mut self, now: Instant, ticket: Ticket, signals: &Signals, local: &mut Limiter) {
+        local.forget(now, ticket, signals);
+        self.finished(now, &ticket, None);
+    }
+
+    /// `Limiter::reset` for the whole fleet.
+    pub fn reset(&mut self, now: Instant) {
+        self.paused_until = None;
+        self.trial_at = None;
+        self.news.accepted = None;
+        self.news.refused.clear();
+        self.news.reset = true;
+        self.agenda.by(now);
+    }
+
+    /// Call after `hear`: another process may have reset the fleet's limits.
+    pub fn pass_on_reset(&mut self, now: Instant, local: &mut Limiter) {
+        if std::mem::take(&mut self.is_reset) {
+            local.reset(now);
+        }
+    }
+
+    /// As `Limiter::certain_wait`, by what the fleet knows. `ahead` is this process's line.
+    pub fn certain_wait(&self, now: Instant, cost: Cost, ahead: Backlog) -> Duration {
+        let pause = self.paused_until(now).map_or(Duration::ZERO, |end| end - now);
+        if self.news.reset || self.is_cut_off() {
+            return pause;
+        }
+        // Permits in hand are paid for already.
+        let Some(calls) = ahead.calls.checked_sub(self.stock.count() as usize) else { return pause };
+        let tokens = if calls == ahead.calls { ahead.tokens } else { 0 };
+        let limiter = &self.replica.fleet.limiter;
+        limiter.certain_wait(limiter.instant(self.replica.time(now)), cost, Backlog { calls, tokens }).max(pause)
+    }
+
+    /// As `Limiter::trial_at`. The fleet has one trial between all its processes.
+    pub fn trial_at(&self, now: Instant) -> Option<Instant> {
+        self.trial_at.map(|at| if self.stock.count() > 0 { now } else { at.max(now) })
     }
 
     /// Follows `Limiter::finished`.

@@ -66,6 +66,10 @@ impl Lease {
             self.stock.give_back(&mut self.news.corrections, Lot::is_spare);
             self.agenda.by(now);
         }
+        // It may be a reset, or the end of a block.
+        if self.paused_until(now).is_some() || self.replica.limits != Limits::default() || self.trial_at.is_some() {
+            self.agenda.by(now);
+        }
     }
 
     /// For a log that has been lost.
@@ -75,17 +79,26 @@ impl Lease {
 
     /// Takes in the log's answer to `post`.
     pub fn hear(&mut self, now: Instant, page: &Page) -> Option<Outage> {
+        let resets = self.replica.fleet.resets;
         let (lots, slots) = self.replica.replay(now, page);
         let fleet = &self.replica.fleet;
-        self.paused_until = self.replica.paused_until().or(self.paused_until(now));
+        self.is_reset |= fleet.resets != resets;
+        if !self.news.reset {
+            let unreported = self.paused_until.filter(|_| !self.news.refused.is_empty());
+            self.paused_until = self.replica.paused_until().max(unreported);
+            self.trial_at = self.replica.trial_at();
+        }
         self.stock.counts_tokens = self.replica.limits.tpm.is_some();
         self.stock.counts_slots = fleet.limiter.slots().is_some();
         self.stock.add(lots, slots);
         while self.borrowed > 0 && self.stock.take_unused().is_some() {
             self.borrowed -= 1;
         }
-        if fleet.limiter.is_paused(fleet.at) || !self.news.refused.is_empty() {
+        if !self.news.refused.is_empty() {
             self.stock.give_back(&mut self.news.corrections, |_| true);
+        } else if fleet.limiter.is_paused(fleet.at) {
+            let began_at = fleet.limiter.pause_began_at();
+            self.stock.give_back(&mut self.news.corrections, |lot| lot.admitted_at() <= began_at);
         }
         if !fleet.has_headroom() && self.stock.has_spares() {
             self.stock.give_back(&mut self.news.corrections, Lot::is_spare);
