@@ -12,7 +12,7 @@ use super::client::Client;
 use super::lane::Permit;
 use super::options::CallOptions;
 use super::stream::OpenStream;
-use crate::net::{Response, WireError};
+use crate::net::{HttpReply, NetError};
 use crate::wire::adapt::Operation;
 use crate::wire::answer::{Shape, TokenUsage, read_answer};
 use crate::wire::anthropic;
@@ -59,14 +59,14 @@ pub enum Fault {
         retry_after: Option<Duration>,
         request_id: Option<String>,
     },
-    Wire(WireError),
+    Wire(NetError),
     /// A stream ended before its answer did.
     Cut,
     TimedOut(Duration),
 }
 
-impl From<WireError> for Fault {
-    fn from(error: WireError) -> Self {
+impl From<NetError> for Fault {
+    fn from(error: NetError) -> Self {
         Self::Wire(error)
     }
 }
@@ -86,7 +86,7 @@ impl Attempt {
             (Operation::Other, None) => (Method::GET, Some("/models"), Shape::Other),
         };
         let body = std::mem::take(&mut self.body);
-        let Response { status, headers, mut body } = endpoint.send(method, path, &self.options.headers, body).await?;
+        let HttpReply { status, headers, mut body } = endpoint.send(method, path, &self.options.headers, body).await?;
         let request_id = REQUEST_ID_HEADERS.iter().find_map(|name| Some(headers.get(*name)?.to_str().ok()?.to_owned()));
         let (api, per_day) = (endpoint.dialect.api, endpoint.dialect.profile.requests_per_day);
         let signals = |error_body: Option<&str>| read_signals(&headers, error_body, per_day, SystemTime::now());

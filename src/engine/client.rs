@@ -19,7 +19,7 @@ use super::probe;
 use super::upstream::Upstream;
 use crate::monitor::Monitor;
 use crate::monitor::history::History;
-use crate::net::surroundings::Surroundings;
+use crate::net::Environment;
 use crate::policy::health::HealthState;
 use crate::policy::hedge::HedgeBudget;
 
@@ -58,8 +58,8 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(id: u32, port: Arc<Port>, options: &str, surroundings: &dyn Surroundings) -> Checked<Arc<Self>> {
-        let (options, providers, rng) = ClientOptions::parse(options, surroundings)?;
+    pub fn new(id: u32, port: Arc<Port>, options: &str, environment: &dyn Environment) -> Checked<Arc<Self>> {
+        let (options, providers, rng) = ClientOptions::parse(options, environment)?;
         let client = Arc::new(Self {
             id,
             port,

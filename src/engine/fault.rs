@@ -5,7 +5,7 @@ use super::failure::{Code, Failure};
 use super::options::CallOptions;
 use super::upstream::Upstream;
 use crate::monitor::millis;
-use crate::net::{MAX_RESPONSE_BYTES, WireError};
+use crate::net::{MAX_RESPONSE_BYTES, NetError};
 use crate::wire::classify::Class;
 
 impl Fault {
@@ -39,17 +39,17 @@ impl Fault {
                 failure.error = refusal.error;
                 failure
             }
-            Self::Wire(WireError::Failed(cause)) => {
+            Self::Wire(NetError::Unreachable(cause) | NetError::Failed(cause)) => {
                 let host = upstream.options.endpoint.host();
                 // That is all that rustls says of a server that speaks plain HTTP.
                 let hint =
                     if cause.ends_with("InvalidContentType") { "; should baseURL start with http://?" } else { "" };
                 Failure::at(name, Code::Network, format_args!("gave no answer: {cause} (at {host}){hint}"))
             }
-            Self::Wire(WireError::NoSocket) => {
+            Self::Wire(NetError::NoSocket) => {
                 Failure::at(name, Code::Network, "was not called: no file descriptor is free")
             }
-            Self::Wire(WireError::TooLarge) => Failure::at(
+            Self::Wire(NetError::TooLarge) => Failure::at(
                 name,
                 Code::Upstream,
                 format_args!("sent more than the limit of {} MiB", MAX_RESPONSE_BYTES >> 20),

@@ -10,7 +10,7 @@ use super::lane::{Ask, Place};
 use super::message::Message;
 use super::options::CallOptions;
 use super::runtime;
-use crate::net::WireError;
+use crate::net::NetError;
 use crate::policy::limiter::Cost;
 use crate::wire::adapt::Operation;
 use crate::wire::classify::Class;
@@ -75,7 +75,7 @@ async fn probe(client: &Arc<Client>, provider: usize, call: u32) -> Option<()> {
         // Some models refuse a cap of one token, which shows that they are there.
         Err(Fault::Refused { refusal, .. }) if refusal.class == Class::BadRequest => None,
         Err(Fault::Refused { refusal, .. }) if refusal.class == Class::RateLimit => return None,
-        Err(Fault::Wire(WireError::NoSocket)) => return None,
+        Err(Fault::Wire(NetError::NoSocket)) => return None,
         Err(fault) => Some(fault.describe(upstream, &CallOptions::standard(), json)),
     };
     client.update(provider, call, now, None, |state| match failure {

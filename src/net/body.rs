@@ -1,126 +1,140 @@
 //! A reply's body, unzipped, in pieces of bounded size.
 
 use std::future::poll_fn;
-use std::io::Write;
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::mem;
+use std::task::Poll;
 
-use bytes::Bytes;
-use flate2::write::MultiGzDecoder;
-use http::HeaderMap;
-use http::header::CONTENT_ENCODING;
-use hyper::body::{Body as _, Incoming};
+use bytes::{Bytes, BytesMut};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt};
 
-use super::connection::{Connection, unwatched};
-use super::{MAX_RESPONSE_BYTES, Transport, WireError};
+use super::error::NetError;
 
+pub const MAX_RESPONSE_BYTES: usize = 128 << 20;
 /// What has arrived together is passed on together, up to this size.
 const PIECE_BYTES: usize = 64 << 10;
-/// Unzipping can grow bytes a thousandfold, so it takes few at a time.
-const ZIPPED_STEP: usize = 2 << 10;
 
 pub struct Body {
-    incoming: Incoming,
-    /// None once the body has ended.
-    connection: Option<Connection>,
-    transport: Arc<Transport>,
-    /// Met while bytes from before it were still to be passed on.
-    error: Option<WireError>,
-    gzip: Option<Box<Gzip>>,
-}
-
-struct Gzip {
-    decoder: MultiGzDecoder<Vec<u8>>,
-    zipped: Bytes,
+    /// None once it has ended.
+    chunks: Option<BoxStream<'static, Result<Bytes, NetError>>>,
+    /// The length that the server gave, or 0.
+    announced: u64,
+    /// Received, and not yet passed on.
+    arrived: BytesMut,
+    /// Passed on after the bytes that came before it.
+    error: Option<NetError>,
 }
 
 impl Body {
-    pub(super) fn new(
-        incoming: Incoming,
-        headers: &HeaderMap,
-        connection: Connection,
-        transport: Arc<Transport>,
-    ) -> Self {
-        let is_zipped = headers.get(CONTENT_ENCODING).is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip"));
-        let gzip = is_zipped.then(|| Box::new(Gzip { decoder: MultiGzDecoder::new(Vec::new()), zipped: Bytes::new() }));
-        Self { incoming, connection: Some(connection), transport, error: None, gzip }
+    pub fn from_stream(chunks: impl Stream<Item = Result<Bytes, NetError>> + Send + 'static) -> Self {
+        Self { chunks: Some(chunks.boxed()), announced: 0, arrived: BytesMut::new(), error: None }
     }
 
-    /// Dropping the future loses nothing.
-    pub async fn next(&mut self) -> Result<Option<Bytes>, WireError> {
-        loop {
-            if let Some(gzip) = self.gzip.as_mut().filter(|gzip| !gzip.zipped.is_empty()) {
-                let step = gzip.zipped.split_to(ZIPPED_STEP.min(gzip.zipped.len()));
-                gzip.decoder.write_all(&step).and_then(|()| gzip.decoder.flush()).map_err(|it| WireError::of(&it))?;
-                return Ok(Some(std::mem::take(gzip.decoder.get_mut()).into()));
-            }
-            match (poll_fn(|context| self.poll_arrived(context)).await?, &mut self.gzip) {
-                (Some(zipped), Some(gzip)) => gzip.zipped = zipped,
-                (plain, _) => return Ok(plain),
+    pub(super) fn from_response(response: reqwest::Response) -> Self {
+        let announced = response.content_length().unwrap_or(0);
+        let chunks = stream::try_unfold(response, |mut response| async {
+            let chunk = response.chunk().await?;
+            Ok(chunk.map(|chunk| (chunk, response)))
+        });
+        Self { announced, ..Self::from_stream(chunks) }
+    }
+
+    /// All that has arrived, or else the next that does. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Result<Option<Bytes>, NetError> {
+        while self.chunks.is_some() && self.arrived.is_empty() {
+            self.receive().await;
+        }
+        // The connection's task hands over one chunk a turn, however many it has read.
+        while self.chunks.is_some() && self.arrived.len() < PIECE_BYTES {
+            tokio::select! {
+                biased;
+                () = self.receive() => {}
+                () = next_turn() => break,
             }
         }
+        if self.arrived.is_empty() {
+            return self.error.take().map_or(Ok(None), Err);
+        }
+        Ok(Some(mem::take(&mut self.arrived).freeze()))
     }
 
-    pub async fn text(&mut self) -> Result<String, WireError> {
-        let bytes = self.bytes().await?;
+    /// All the rest, without a byte order mark. Bytes that are not UTF-8 become U+FFFD.
+    pub async fn text(&mut self) -> Result<String, NetError> {
+        if self.announced > MAX_RESPONSE_BYTES as u64 {
+            return Err(NetError::TooLarge);
+        }
+        self.arrived.reserve(self.announced as usize);
+        while self.chunks.is_some() {
+            self.receive().await;
+            if self.arrived.len() > MAX_RESPONSE_BYTES {
+                return Err(NetError::TooLarge);
+            }
+        }
+        if let Some(error) = self.error.take() {
+            return Err(error);
+        }
+        let bytes = mem::take(&mut self.arrived);
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
         Ok(simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into(), String::from))
     }
 
-    pub async fn bytes(&mut self) -> Result<Bytes, WireError> {
-        let announced = self.incoming.size_hint().lower();
-        if announced > MAX_RESPONSE_BYTES as u64 {
-            return Err(WireError::TooLarge);
-        }
-        let Some(first) = self.next().await? else { return Ok(Bytes::new()) };
-        let Some(second) = self.next().await? else { return Ok(first) };
-        let mut all = [first, second].concat();
-        all.reserve((announced as usize).saturating_sub(all.len()));
-        while let Some(more) = self.next().await? {
-            if all.len() + more.len() > MAX_RESPONSE_BYTES {
-                return Err(WireError::TooLarge);
+    /// Waits for one chunk, or for the end.
+    async fn receive(&mut self) {
+        let Some(chunks) = &mut self.chunks else { return };
+        // Unzipping can grow bytes a thousandfold without once waiting for the socket.
+        tokio::task::coop::consume_budget().await;
+        match chunks.next().await {
+            Some(Ok(chunk)) => self.arrived.extend_from_slice(&chunk),
+            Some(Err(error)) => {
+                self.error = Some(error);
+                self.chunks = None;
             }
-            all.extend_from_slice(&more);
+            None => self.chunks = None,
         }
-        Ok(all.into())
+    }
+}
+
+/// Lets the tasks that are ready run first. tokio's `yield_now` would also poll every socket, at a system call a chunk.
+fn next_turn() -> impl Future<Output = ()> {
+    let mut has_yielded = false;
+    poll_fn(move |context| {
+        if mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    fn chunk(text: &'static str) -> Result<Bytes, NetError> {
+        Ok(Bytes::from_static(text.as_bytes()))
     }
 
-    /// All that has arrived, without waiting for more.
-    fn poll_arrived(&mut self, context: &mut Context) -> Poll<Result<Option<Bytes>, WireError>> {
-        let Some(first) = self.arrived(context) else {
-            return match self.connection {
-                Some(_) => Poll::Pending,
-                None => Poll::Ready(self.error.take().map_or(Ok(None), Err)),
-            };
-        };
-        let mut joined = Vec::new();
-        while first.len().max(joined.len()) < PIECE_BYTES
-            && let Some(more) = self.arrived(context)
-        {
-            if joined.is_empty() {
-                joined.extend_from_slice(&first);
-            }
-            joined.extend_from_slice(&more);
-        }
-        Poll::Ready(Ok(Some(if joined.is_empty() { first } else { joined.into() })))
+    #[tokio::test]
+    async fn what_came_before_an_error_is_passed_on_first() {
+        let error = NetError::Failed("reset".into());
+        let mut body = Body::from_stream(stream::iter([chunk(""), chunk("a"), chunk("b"), Err(error.clone())]));
+        assert_eq!(body.next().await, chunk("ab").map(Some));
+        assert_eq!(body.next().await, Err(error));
     }
 
-    fn arrived(&mut self, context: &mut Context) -> Option<Bytes> {
-        loop {
-            let connection = self.connection.as_mut()?;
-            let mut frame = Pin::new(&mut self.incoming).poll_frame(&mut unwatched());
-            if frame.is_pending() {
-                connection.drive(context);
-                frame = Pin::new(&mut self.incoming).poll_frame(&mut unwatched());
-            }
-            match frame {
-                Poll::Pending => return None,
-                Poll::Ready(None) => self.transport.give_back(self.connection.take()?),
-                Poll::Ready(Some(Err(error))) => (self.connection, self.error) = (None, Some(WireError::of(&error))),
-                Poll::Ready(Some(Ok(frame))) if frame.is_data() => return frame.into_data().ok(),
-                Poll::Ready(Some(Ok(_trailers))) => {}
-            }
-        }
+    #[tokio::test]
+    async fn a_cancelled_read_loses_nothing() {
+        let mut body = Body::from_stream(stream::iter([chunk("a")]).chain(stream::pending()));
+        assert_eq!(body.next().now_or_never(), None);
+        assert_eq!(body.next().await, chunk("a").map(Some));
+    }
+
+    #[tokio::test]
+    async fn an_endless_body_comes_in_pieces_and_is_too_large_as_text() {
+        let mut body = Body::from_stream(stream::repeat(Ok(Bytes::from(vec![b' '; 4096]))));
+        assert_eq!(body.next().await.unwrap().unwrap().len(), PIECE_BYTES);
+        assert_eq!(body.text().await, Err(NetError::TooLarge));
     }
 }

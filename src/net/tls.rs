@@ -1,6 +1,6 @@
 //! The operating system's certificate store may be missing, or differ from Node's. TLS here trusts what Node trusts.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::verify_server_name;
@@ -10,7 +10,19 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-pub fn client_config(roots_pem: &str) -> Result<ClientConfig, Error> {
+use super::environment::Environment;
+
+/// Made once for the process. Fetching and parsing Node's certificates takes milliseconds, which plain HTTP is spared.
+pub fn shared_config(needs_roots: bool, environment: &dyn Environment) -> Result<Arc<ClientConfig>, String> {
+    static WITH_ROOTS: OnceLock<Result<Arc<ClientConfig>, Error>> = OnceLock::new();
+    static WITHOUT_ROOTS: OnceLock<Result<Arc<ClientConfig>, Error>> = OnceLock::new();
+    let config = if needs_roots { &WITH_ROOTS } else { &WITHOUT_ROOTS };
+    // Asked for first, so that no other thread waits on this one's JavaScript.
+    let roots = if needs_roots && config.get().is_none() { environment.root_certificates() } else { String::new() };
+    config.get_or_init(|| client_config(&roots).map(Arc::new)).clone().map_err(|error| error.to_string())
+}
+
+fn client_config(roots_pem: &str) -> Result<ClientConfig, Error> {
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is small and builds for every target")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let roots: Vec<_> = CertificateDer::pem_slice_iter(roots_pem.as_bytes()).flatten().collect();

@@ -13,16 +13,16 @@ use crate::engine::lot::{Lot, Utf16};
 use crate::engine::options::trim;
 use crate::engine::port::Command;
 use crate::engine::{batch, client};
-use crate::net::surroundings::Surroundings;
+use crate::net::Environment;
 use crate::wire::assemble::chunks_from_completion;
 use crate::wire::sdk::SdkRequest;
 
-struct NodeSurroundings<'a> {
+struct NodeEnvironment<'a> {
     variable: Function<'a, String, Option<String>>,
     roots: Function<'a, (), String>,
 }
 
-impl Surroundings for NodeSurroundings<'_> {
+impl Environment for NodeEnvironment<'_> {
     fn variable(&self, name: &str) -> Option<String> {
         Some(trim(&self.variable.call(name.into()).ok()??).to_owned()).filter(|value| !value.is_empty())
     }
@@ -60,7 +60,7 @@ impl Client {
         variable: Function<String, Option<String>>,
         roots: Function<(), String>,
     ) -> Result<Self> {
-        let inner = client::Client::new(id, port.inner.clone(), &options, &NodeSurroundings { variable, roots });
+        let inner = client::Client::new(id, port.inner.clone(), &options, &NodeEnvironment { variable, roots });
         let inner = inner.map_err(invalid)?;
         env.adjust_external_memory(CLIENT_BYTES)?;
         Ok(Self { inner })

@@ -12,8 +12,7 @@ use url::Url;
 use super::adapt::Dialect;
 use super::anthropic;
 use super::catalog::{self, Api};
-use crate::net::surroundings::Surroundings;
-use crate::net::{Destination, Response, Transport, WireError};
+use crate::net::{Environment, HttpReply, HttpRequest, NetError, Transport, transport_for};
 
 /// People paste the URL of the request that they used to make.
 const PASTED_PATHS: [&str; 3] = ["/chat/completions", "/embeddings", "/messages"];
@@ -27,10 +26,10 @@ pub type Digest = [u8; 32];
 
 pub struct Endpoint {
     pub dialect: Dialect,
-    transport: Arc<Transport>,
+    transport: Arc<dyn Transport>,
     headers: HeaderMap,
     base: Url,
-    chat: Destination,
+    chat: Url,
 }
 
 impl Endpoint {
@@ -39,7 +38,7 @@ impl Endpoint {
         key: Option<&str>,
         given_headers: HeaderMap,
         dialect: Dialect,
-        surroundings: &dyn Surroundings,
+        environment: &dyn Environment,
     ) -> Result<Self, String> {
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -56,9 +55,8 @@ impl Endpoint {
             headers.insert(key_header, value.ok_or("apiKey holds a line break or a character that no key has")?);
         }
         headers.extend(given_headers);
-        let transport = Transport::shared(&base, surroundings)?;
-        let chat = transport.destination(&join(&base, chat_path), headers.clone());
-        let chat = chat.map_err(|error| format!("baseURL cannot be requested: {error}"))?;
+        let transport = transport_for(&base, environment)?;
+        let chat = join(&base, chat_path);
         Ok(Self { dialect, transport, headers, chat, base })
     }
 
@@ -77,10 +75,11 @@ impl Endpoint {
         path: Option<&str>,
         call_headers: &HeaderMap,
         body: Bytes,
-    ) -> Result<Response, WireError> {
-        let other = path.map(|path| self.transport.destination(&join(&self.base, path), self.headers.clone()));
-        let other = other.transpose().map_err(|error| WireError::of(&error))?.map(Box::new);
-        self.transport.send(method, other.as_deref().unwrap_or(&self.chat), call_headers, body).await
+    ) -> Result<HttpReply, NetError> {
+        let url = path.map_or_else(|| self.chat.clone(), |path| join(&self.base, path));
+        let mut headers = self.headers.clone();
+        headers.extend(call_headers.clone());
+        self.transport.send(HttpRequest { method, url, headers, body, is_repeatable: true }).await
     }
 
     /// Names the limit that calls draw on: the base URL, all credentials and the model.

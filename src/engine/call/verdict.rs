@@ -10,7 +10,7 @@ use crate::engine::circuit::blame;
 use crate::engine::failure::{Code, Failure, Outcome};
 use crate::engine::message::Event;
 use crate::monitor::millis;
-use crate::net::WireError;
+use crate::net::NetError;
 use crate::wire::classify::Class;
 
 const WAIT_FOR_SOCKET: Duration = Duration::from_millis(100);
@@ -23,7 +23,7 @@ impl Call {
         let now = Instant::now();
         let (class, size, retry_after) = match &fault {
             Fault::Refused { refusal, retry_after, .. } => (refusal.class, refusal.context, *retry_after),
-            Fault::Wire(WireError::NoSocket) => {
+            Fault::Wire(NetError::NoSocket) => {
                 record.never_sent();
                 self.attempts -= 1;
                 self.stops[stop].attempts -= 1;
@@ -32,7 +32,7 @@ impl Call {
             }
             _ => (Class::Overloaded, None, None),
         };
-        let is_oversized = matches!(fault, Fault::Wire(WireError::TooLarge));
+        let is_oversized = matches!(fault, Fault::Wire(NetError::TooLarge));
         let mut failure = fault.describe(self.upstream(stop), &self.options, self.request.json());
         failure.attempts = self.attempts;
         record.failed(&failure);

@@ -13,7 +13,7 @@ use redis::{
 };
 
 use crate::engine::options::{Checked, RedisOptions};
-use crate::net::surroundings::Surroundings;
+use crate::net::Environment;
 use crate::policy::fleet::{Entry, Page, Post};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -37,9 +37,9 @@ pub enum Connection {
 }
 
 impl Server {
-    pub fn new(options: &RedisOptions, surroundings: &dyn Surroundings) -> Checked<Self> {
+    pub fn new(options: &RedisOptions, environment: &dyn Environment) -> Checked<Self> {
         let uses_tls = options.nodes.iter().any(|node| matches!(node.addr(), ConnectionAddr::TcpTls { .. }));
-        let roots = uses_tls.then(|| surroundings.root_certificates().into_bytes());
+        let roots = uses_tls.then(|| environment.root_certificates().into_bytes());
         let roots = roots.map(|pem| TlsCertificates { client_tls: None, root_cert: Some(pem) });
         let tcp = TcpSettings::default().set_nodelay(true);
         let open = |node: &ConnectionInfo| {

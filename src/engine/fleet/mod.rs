@@ -17,7 +17,7 @@ use super::client::{Client, NO_CALL};
 use super::message::Event;
 use super::options::{Checked, RedisOptions};
 use super::runtime;
-use crate::net::surroundings::Surroundings;
+use crate::net::Environment;
 use crate::policy::fleet::{FORMAT, Page, Post};
 use crate::wire::endpoint::Digest;
 pub use alerts::Alerts;
@@ -50,13 +50,13 @@ struct Health {
 }
 
 impl Link {
-    pub fn to(options: RedisOptions, surroundings: &dyn Surroundings) -> Checked<Arc<Self>> {
+    pub fn to(options: RedisOptions, environment: &dyn Environment) -> Checked<Arc<Self>> {
         let known = |links: &HashMap<_, Weak<Self>>| links.get(&options.id).and_then(Weak::upgrade);
         if let Some(link) = known(&LINKS.lock()) {
             return Ok(link);
         }
         // Outside the lock, since it may call into JavaScript.
-        let server = Server::new(&options, surroundings)?;
+        let server = Server::new(&options, environment)?;
         let mut links = LINKS.lock();
         Ok(known(&links).unwrap_or_else(|| {
             let prefix = format!("{}:{FORMAT}:", options.prefix);

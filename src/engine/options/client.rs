@@ -9,7 +9,7 @@ use super::provider::{ProviderOptions, read_providers};
 use super::redis::read_redis;
 use super::{DEFAULT_QUEUE_SIZE, read_backoff, read_rng, read_spacing};
 use crate::engine::fleet::Link;
-use crate::net::surroundings::Surroundings;
+use crate::net::Environment;
 use crate::policy::backoff::{Backoff, Spacing};
 use crate::policy::breaker::BreakerConfig;
 
@@ -77,11 +77,11 @@ const fn ms(millis: u64) -> Duration {
 }
 
 impl ClientOptions {
-    pub fn parse(json: &str, surroundings: &dyn Surroundings) -> Checked<(Self, Vec<ProviderOptions>, ChaCha8Rng)> {
+    pub fn parse(json: &str, environment: &dyn Environment) -> Checked<(Self, Vec<ProviderOptions>, ChaCha8Rng)> {
         let (mut options, redis, providers, rng) = Fields::parse(json)?.read_all(|fields| {
-            Ok((Self::read(fields)?, read_redis(fields)?, read_providers(fields, surroundings)?, read_rng(fields)?))
+            Ok((Self::read(fields)?, read_redis(fields)?, read_providers(fields, environment)?, read_rng(fields)?))
         })?;
-        options.redis = redis.map(|redis| Link::to(redis, surroundings)).transpose()?;
+        options.redis = redis.map(|redis| Link::to(redis, environment)).transpose()?;
         Ok((options, providers, rng))
     }
 

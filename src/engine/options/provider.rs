@@ -1,7 +1,7 @@
 //! Decides which key goes to which host. A key never goes to a host that the user did not name.
 
 use super::fields::{Checked, Fields};
-use crate::net::surroundings::Surroundings;
+use crate::net::Environment;
 use crate::policy::limiter::Limits;
 use crate::wire::adapt::Dialect;
 use crate::wire::answer::TokenUsage;
@@ -38,11 +38,11 @@ pub struct ProviderOptions {
 }
 
 /// The flat endpoint, or the `providers` list.
-pub fn read_providers(fields: &mut Fields, surroundings: &dyn Surroundings) -> Checked<Vec<ProviderOptions>> {
+pub fn read_providers(fields: &mut Fields, environment: &dyn Environment) -> Checked<Vec<ProviderOptions>> {
     let Some(entries) =
         fields.list("providers", "an array that holds only objects", |entry| entry.as_object().cloned())?
     else {
-        return Ok(vec![ProviderOptions::read(fields, surroundings)?]);
+        return Ok(vec![ProviderOptions::read(fields, environment)?]);
     };
     if let Some(flat) = ENDPOINT_FIELDS.into_iter().find(|name| fields.mentions(name)) {
         return Err(format!("{flat} cannot stand beside providers: give it to each entry that needs it"));
@@ -59,7 +59,7 @@ pub fn read_providers(fields: &mut Fields, surroundings: &dyn Surroundings) -> C
             }
             given.push(name);
             let min_quality = entry.number("minQuality", 0.0, f64::MAX)?.unwrap_or(DEFAULT_MIN_QUALITY);
-            Ok(ProviderOptions { min_quality, pins_model: true, ..ProviderOptions::read(entry, surroundings)? })
+            Ok(ProviderOptions { min_quality, pins_model: true, ..ProviderOptions::read(entry, environment)? })
         })?);
     }
     for (index, provider) in providers.iter_mut().enumerate() {
@@ -73,9 +73,9 @@ pub fn read_providers(fields: &mut Fields, surroundings: &dyn Surroundings) -> C
 }
 
 impl ProviderOptions {
-    fn read(fields: &mut Fields, surroundings: &dyn Surroundings) -> Checked<Self> {
+    fn read(fields: &mut Fields, environment: &dyn Environment) -> Checked<Self> {
         let path = fields.path().to_owned();
-        let endpoint = read_endpoint(fields, surroundings);
+        let endpoint = read_endpoint(fields, environment);
         let model = fields.text("model")?;
         let limits = fields.group("limits", |limits| {
             Ok(Limits {
@@ -109,7 +109,7 @@ impl ProviderOptions {
     }
 }
 
-fn read_endpoint(fields: &mut Fields, surroundings: &dyn Surroundings) -> Checked<Endpoint> {
+fn read_endpoint(fields: &mut Fields, environment: &dyn Environment) -> Checked<Endpoint> {
     let path = fields.path().to_owned();
     let profiles: Vec<_> = catalog::names().filter_map(|name| Some((name, catalog::by_name(name)?))).collect();
     let named = fields.choice("provider", &profiles).map_err(|error| error + "; for any other, give only baseURL")?;
@@ -121,8 +121,7 @@ fn read_endpoint(fields: &mut Fields, surroundings: &dyn Surroundings) -> Checke
         return Err(format!("{path}apiKey is undefined: is its environment variable set? Leave it out to send no key"));
     }
 
-    let key_from = |variables: &[&str], hint: &str| match variables.iter().find_map(|name| surroundings.variable(name))
-    {
+    let key_from = |variables: &[&str], hint: &str| match variables.iter().find_map(|name| environment.variable(name)) {
         None if !headers.keys().any(is_credential) => {
             Err(format!("{path}apiKey is missing: set {}, or {hint}", variables[0]))
         }
@@ -139,8 +138,8 @@ fn read_endpoint(fields: &mut Fields, surroundings: &dyn Surroundings) -> Checke
         }
         (None, Some(profile), None) => (profile.base_url.into(), key_from(profile.key_variables, "give apiKey")?),
         (None, None, None) if !path.is_empty() => return Err(format!("{path}baseURL or {path}provider is missing")),
-        (None, None, None) => match surroundings.variable("OPENAI_BASE_URL") {
-            Some(base_url) => (base_url, surroundings.variable("OPENAI_API_KEY")),
+        (None, None, None) => match environment.variable("OPENAI_BASE_URL") {
+            Some(base_url) => (base_url, environment.variable("OPENAI_API_KEY")),
             None => {
                 let openai = catalog::by_host("api.openai.com");
                 (openai.base_url.into(), key_from(openai.key_variables, "give { baseURL, apiKey }")?)
@@ -160,5 +159,5 @@ fn read_endpoint(fields: &mut Fields, surroundings: &dyn Surroundings) -> Checke
     let base = parse_base_url(&base_url).map_err(|problem| format!("{path}{source} {problem}"))?;
     let profile = named.unwrap_or_else(|| catalog::by_host(base.host_str().unwrap_or_default()));
     let dialect = Dialect { api: api.unwrap_or(profile.api), profile, defaults };
-    Endpoint::new(base, key.as_deref(), headers, dialect, surroundings)
+    Endpoint::new(base, key.as_deref(), headers, dialect, environment)
 }

@@ -3,7 +3,7 @@
 use serde::de::IgnoredAny;
 
 use crate::engine::attempt::{Fault, StreamWish};
-use crate::net::{MAX_RESPONSE_BYTES, WireError};
+use crate::net::{MAX_RESPONSE_BYTES, NetError};
 use crate::wire::answer::{Shape, TokenUsage};
 use crate::wire::anthropic::StreamTranslator;
 use crate::wire::assemble::Assembler;
@@ -43,7 +43,7 @@ impl Events {
         let Some((mut parser, mut translator)) = self.parser.take() else { return false };
         match parser.feed(bytes, &mut |data| self.translate(&mut translator, data)) {
             Ok(()) => self.parser = Some((parser, translator)),
-            Err(_) => _ = self.end.get_or_insert(Err(WireError::TooLarge.into())),
+            Err(_) => _ = self.end.get_or_insert(Err(NetError::TooLarge.into())),
         }
         std::mem::take(&mut self.has_content)
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::attempt::{Fault, StreamWish};
 use super::lane::Permit;
 use super::message::Attachment;
-use crate::net::{Body, MAX_RESPONSE_BYTES, WireError};
+use crate::net::{Body, MAX_RESPONSE_BYTES, NetError};
 use crate::wire::answer::{Shape, TokenUsage, read_answer};
 use crate::wire::catalog::Api;
 use crate::wire::sdk::Head;
@@ -129,7 +129,7 @@ impl OpenStream {
     fn is_done(&mut self) -> Result<bool, Fault> {
         let (end, held_bytes) = self.state();
         if held_bytes > MAX_RESPONSE_BYTES {
-            return Err(WireError::TooLarge.into());
+            return Err(NetError::TooLarge.into());
         }
         end.take_if(|end| end.is_err()).transpose()?;
         Ok(end.is_some())

@@ -1,17 +1,33 @@
-//! What the program around the addon has set up. A worker thread has its own `process.env`, and Node its own
-//! certificates, so both are asked for rather than read from the operating system.
+//! Chooses a proxy from the usual variables. reqwest would read the operating system's copy of them, proxy loopback
+//! too, and ignore some spellings of `NO_PROXY`.
 
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use http::{HeaderValue, Uri};
+use hyper_util::client::proxy::matcher::Matcher;
 use url::{Host, Url};
 
-pub trait Surroundings {
-    /// Trimmed; None if unset or empty.
-    fn variable(&self, name: &str) -> Option<String>;
-    /// The certificates that Node trusts, as PEM.
-    fn root_certificates(&self) -> String;
+use super::environment::Environment;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Proxy {
+    uri: Uri,
+    authorization: Option<HeaderValue>,
 }
 
-pub fn is_loopback(url: &Url) -> bool {
+impl Proxy {
+    pub fn uses_tls(&self) -> bool {
+        self.uri.scheme_str() == Some("https")
+    }
+
+    pub fn for_reqwest(&self) -> reqwest::Result<reqwest::Proxy> {
+        let proxy = reqwest::Proxy::all(self.uri.to_string())?;
+        Ok(match &self.authorization {
+            Some(authorization) => proxy.custom_http_auth(authorization.clone()),
+            None => proxy,
+        })
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
@@ -21,12 +37,12 @@ pub fn is_loopback(url: &Url) -> bool {
 }
 
 /// A proxy cannot reach this machine's loopback, so that is never proxied.
-pub fn proxy_for(url: &Url, surroundings: &dyn Surroundings) -> Result<Option<Intercept>, String> {
+pub fn proxy_for(url: &Url, environment: &dyn Environment) -> Result<Option<Proxy>, String> {
     if is_loopback(url) {
         return Ok(None);
     }
     let variable = |name: &str| {
-        surroundings.variable(name).or_else(|| surroundings.variable(&name.to_lowercase())).unwrap_or_default()
+        environment.variable(name).or_else(|| environment.variable(&name.to_lowercase())).unwrap_or_default()
     };
     let name = format!("{}_PROXY", url.scheme().to_uppercase());
     let unusable = || format!("{name} or ALL_PROXY must be an http:// or https:// URL");
@@ -37,10 +53,12 @@ pub fn proxy_for(url: &Url, surroundings: &dyn Surroundings) -> Result<Option<In
     let exempt = exemptions(&variable("NO_PROXY"), url.port_or_known_default());
     let matcher = Matcher::builder().all(proxy).no(exempt).build_strict().map_err(|_| unusable())?;
     let origin = url.origin().ascii_serialization().parse().map_err(|_| "baseURL has no usable host")?;
-    match matcher.intercept(&origin) {
-        Some(proxy) if !matches!(proxy.uri().scheme_str(), Some("http" | "https")) => Err(unusable()),
-        proxy => Ok(proxy),
+    let Some(chosen) = matcher.intercept(&origin) else { return Ok(None) };
+    let proxy = Proxy { uri: chosen.uri().clone(), authorization: chosen.basic_auth().cloned() };
+    if !matches!(proxy.uri.scheme_str(), Some("http" | "https")) || proxy.for_reqwest().is_err() {
+        return Err(unusable());
     }
+    Ok(Some(proxy))
 }
 
 /// Node's own clients also take `*.domain`, `host:port` and spaces between entries, which the matcher would ignore.
