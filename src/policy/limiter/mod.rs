@@ -90,7 +90,7 @@ impl Limiter {
             (Reason::GivenRequests, self.ceilings.calls_ready_at(at, 0)),
             (Reason::GivenTokens, self.ceilings.tokens_ready_at(self.ledger.most_tokens(cost))),
             self.or_trial(self.advertised.ready_at(&charge)),
-            self.or_trial(learned),
+            learned,
         ];
         let gates = [
             self.or_trial((Reason::Pause, self.learned.pause.until())),
