@@ -69,7 +69,7 @@ test('it is read-only, and a query cannot put markup into the page or name a fil
 test('the page is loaded only by dashboard(), whose sampler keeps no process alive', () => {
   const script = `
     const client = new (require('llm-breakwater').ProtectedClient)({ baseURL: 'http://127.0.0.1:1', apiKey: 'key' })
-    const isLoaded = () => Object.keys(require.cache).some((file) => /dashboard.index\.js$/.test(file))
+    const isLoaded = () => Object.keys(require.cache).some((file) => /dashboard.index[.]js$/.test(file))
     console.log(isLoaded(), typeof client.dashboard(), isLoaded())`
   const options = { cwd: new URL('..', import.meta.url), encoding: 'utf8', timeout: 30_000, env: {} }
   assert.equal(execFileSync(process.execPath, ['-e', script], options), 'false function true\n')

@@ -3,6 +3,6 @@
 pub mod engine;
 pub mod monitor;
 pub mod net;
-mod node;
+pub mod node;
 pub mod policy;
 pub mod wire;

@@ -1,5 +1,5 @@
-// The addon as src/node/ exports it, and the messages that src/engine/message.rs writes.
-import type { ApiError, Meta } from '../../index.js'
+// The addon as src/node/ exports it, and the messages that src/node/message.rs writes.
+import type { ApiError, Meta, WaitReason } from '../../index.js'
 
 export interface Failure {
   code: ApiError['code']
@@ -9,35 +9,41 @@ export interface Failure {
   attempts: number
   retryAfter: number | null
   requestId: string | null
+  waitedFor?: WaitReason | null
   error: unknown
   errors: Failure[]
   exhausted: boolean
   stopsBatch: boolean
 }
 
-export type Answer = [kind: 0, id: number, meta: Meta, hasAttachment: boolean, result: any]
-export type Failed = [kind: 1, id: number, meta: Meta, failure: Failure, cached?: any]
-export type Event = [kind: 2, id: number, client: number, event: { name: string; detail: any }]
-export type Score = [kind: 3, id: number, completion: any]
+/** `attachment` is the id to give `takeAttachment`, before the next `take`. */
+type Of<Kind, Fields = {}> = { id: number; kind: Kind; attachment?: number } & Fields
+
+/** An SDK's answer is attached as text, and has `isStream` in place of `result`. */
+export type Answer = Of<'answer', { meta: Meta; result?: any; isStream?: boolean }>
+/** `result` is the cached answer. */
+export type Failed = Of<'failed', { meta: Meta; failure: Failure; result?: any }>
+export type Event = Of<'event', { client: number; event: { name: string; detail: any } }>
+export type Score = Of<'score', { result: any }>
 export type Head = { status: number; headers: [string, string][] }
-export type StreamOpened = [kind: 4, id: number, meta: Meta, head: Head | null]
-export type Chunks = [kind: 5, id: number, bytes: number]
-export type StreamEnded = [kind: 6, id: number, meta: Meta, hasCompletion: boolean]
-export type Go = [kind: 7, id: number]
+export type StreamOpened = Of<'streamOpened', { meta: Meta; head: Head | null }>
+export type Chunks = Of<'chunks', { bytes: number }>
+export type StreamEnded = Of<'streamEnded', { meta: Meta }>
+export type Go = Of<'go'>
 export type Message = Answer | Failed | Event | Score | StreamOpened | Chunks | StreamEnded | Go
 
-export class Port {
+export class Bridge {
   constructor(wake: () => void)
-  marker(): string
+  placeholder(): string
   setTraced(isTraced: boolean): void
   cancel(id: number): void
   reply(id: number, number: number): void
   take(): string | null
-  takeAttachment(): string | Float64Array | Uint8Array | null
+  takeAttachment(id: number): string | Float64Array | Uint8Array | null
 }
 
 export class Client {
-  constructor(port: Port, id: number, options: string, variable: (name: string) => string | undefined, roots: () => string)
+  constructor(bridge: Bridge, id: number, options: string, variable: (name: string) => string | undefined, roots: () => string)
   start(numbers: Uint32Array, count: number, parts: string[]): void
   forward(id: number, method: string, url: string, headers: string, body: string | Uint8Array): void
   checkHealth(id: number): void
@@ -48,6 +54,7 @@ export class Client {
   status(): string
   bestProvider(): string
   setCircuit(provider: string | undefined, open: boolean): void
+  resetLimits(provider: string | undefined): void
   shutDown(): void
 }
 
@@ -66,21 +73,21 @@ export class Monitor {
 }
 
 export class TaskQueue {
-  constructor(port: Port, options: string)
+  constructor(bridge: Bridge, options: string)
   size(): number
-  enqueuer(): (id: number, priority: number | undefined) => number
+  enqueue(id: number, priority?: number): number | boolean
   cancel(arrival: number, priority?: number): boolean
   started(): void
-  finisher(): () => number
+  finished(): number | null
 }
 
 export class RetryHandler {
   constructor(options: string)
   begin(id: number): boolean
-  replay(journal: Int32Array, length: number): void
+  succeeded(id: number): void
   ended(id: number): void
-  failed(id: number, attempts: number, status?: number): number
-  state(): number
+  failed(id: number, attempts: number, status?: number): number | 'notRetried' | 'exhausted'
+  state(): 'closed' | 'halfOpen' | 'open'
   tick(): number | null
 }
 

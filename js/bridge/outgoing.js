@@ -1,6 +1,7 @@
 'use strict'
-// Calls on their way to the engine. Crossing costs more than all else that this thread does for a call, so the calls
-// of one turn of the event loop cross together: as one run of text, and the numbers that src/engine/lot.rs cuts it by.
+// Calls on their way to the engine. Those of one turn of the event loop cross together: as one run of text, and the
+// numbers that src/node/submission.rs cuts it by. Crossing one by one takes this thread an eighth longer for prompts
+// of 300 bytes and of 4 KB.
 
 /** @typedef {import('./native').Client | import('./native').Batch} Target */
 
@@ -23,19 +24,19 @@ class Outgoing {
   /**
    * @param {Target} target @param {number} id @param {number} form
    * @param {string} options JSON, or empty.
-   * @param {string} skeleton @param {string[]} lifted
+   * @param {string} template @param {string[]} strings
    */
-  add(target, id, form, options, skeleton, lifted) {
-    const needed = 5 + lifted.length
+  add(target, id, form, options, template, strings) {
+    const needed = 5 + strings.length
     if (target !== this.#target || this.#count + needed > this.#numbers.length) this.send()
     if (needed > this.#numbers.length) this.#numbers = new Uint32Array(needed)
     this.#target = target
     this.#numbers[this.#count++] = id
     this.#numbers[this.#count++] = form
-    this.#numbers[this.#count++] = lifted.length
+    this.#numbers[this.#count++] = strings.length
     this.#addText(options)
-    this.#addText(skeleton)
-    for (const text of lifted) this.#addText(text)
+    this.#addText(template)
+    for (const text of strings) this.#addText(text)
     if (this.#parts.length >= MOST_PARTS) this.send()
     if (this.#willSend) return
     this.#willSend = true

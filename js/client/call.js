@@ -1,9 +1,8 @@
 'use strict'
 // One call while the engine runs it: receives its messages, and settles once.
 const { AsyncResource } = require('node:async_hooks')
-const { cutOffError } = require('./errors')
+const { apiError, cutOffError } = require('./errors')
 const { warn } = require('./listeners')
-const { Kind } = require('../bridge/port')
 const { isSignal, unwatch, watch } = require('./signals')
 const { Channel } = require('./stream')
 
@@ -30,16 +29,16 @@ class Call {
   /** @param {Session} session @param {import('../../index.js').CallOptions} [options] */
   constructor(session, options) {
     this.session = session
-    this.id = session.port.nextId()
+    this.id = session.bridge.nextId()
     this.signal = isSignal(options?.signal) ? options.signal : undefined
     this.tag = options?.tag
   }
 
   /** Call it once the engine has been given `id`. @returns {Promise<Outcome>} */
   outcome() {
-    const { port } = this.session
-    port.receivers.set(this.id, this)
-    port.hold()
+    const { bridge } = this.session
+    bridge.receivers.set(this.id, this)
+    bridge.hold()
     this.session.pending++
     watch(this.signal, this)
     return new Promise((resolve) => (this.#resolve = resolve))
@@ -53,33 +52,43 @@ class Call {
   /** @param {Message} message @param {any} attachment */
   receive(message, attachment) {
     this.trace?.receive(message)
-    if (message[0] === Kind.event) return this.context.runInAsyncScope(() => this.session.receive(message, this.tag))
-    if (message[0] === Kind.score) return void this.context.runInAsyncScope(() => this.#score(message[2]))
-    if (message[0] === Kind.chunks) return this.channel?.push(attachment, message[2])
-    if (message[0] === Kind.streamOpened) {
+    if (message.kind === 'event') return this.context.runInAsyncScope(() => this.session.receive(message, this.tag))
+    if (message.kind === 'score') return void this.context.runInAsyncScope(() => this.#score(message.result))
+    if (message.kind === 'chunks') return this.channel?.push(attachment, message.bytes)
+    if (message.kind === 'streamOpened') {
       // From here on, only a reader that waits keeps the process alive.
-      this.channel = new Channel(message[2], this)
-      this.session.port.release()
+      this.channel = new Channel(message.meta, this)
+      this.session.bridge.release()
       this.#resolve(this.resultOf(message))
       // The promise holds the stream, which must be collected if its reader drops it.
       this.#resolve = ignore
       return
     }
     this.#end()
-    if (message[0] === Kind.streamEnded) return this.channel?.complete(message[2], attachment)
-    if (message[0] === Kind.failed && this.channel) return this.channel.fail(message[3], message[2].latency)
+    if (message.kind === 'streamEnded') return this.channel?.complete(message.meta, attachment)
+    if (message.kind === 'failed' && this.channel) return this.channel.fail(message.failure, message.meta.latency)
     this.attachment = attachment
     this.#resolve(this.resultOf(message))
   }
 
   /** Leaves the queue or closes the connection. @param {unknown} reason */
   abort(reason) {
-    if (this.session.port.receivers.get(this.id) !== this) return
-    this.session.port.cancel(this.id)
+    if (this.session.bridge.receivers.get(this.id) !== this) return
+    this.session.bridge.cancel(this.id)
     this.trace?.abort()
     this.#end()
     if (this.channel) this.channel.close(reason)
-    else this.#resolve(Promise.reject(reason))
+    else this.#reject(reason)
+  }
+
+  /** @param {unknown} cause What was thrown while one of its messages was delivered. */
+  fail(cause) {
+    const error = apiError('EUPSTREAM', 'The answer could not be delivered', { cause, tag: this.tag })
+    this.abort(error)
+    // If that was its last message it has left the bridge, and yet its caller or its reader still waits.
+    if (this.channel) this.channel.end = undefined
+    this.channel?.close(error)
+    this.#reject(error)
   }
 
   shutDown() {
@@ -88,9 +97,15 @@ class Call {
     this.abort(error)
   }
 
+  /** @param {unknown} reason */
+  #reject(reason) {
+    if (this.#resolve !== ignore) this.#resolve(Promise.reject(reason))
+    this.#resolve = ignore
+  }
+
   #end() {
-    this.session.port.receivers.delete(this.id)
-    if (!this.channel) this.session.port.release()
+    this.session.bridge.receivers.delete(this.id)
+    if (!this.channel) this.session.bridge.release()
     unwatch(this.signal, this)
     this.session.callEnded()
   }
@@ -103,7 +118,7 @@ class Call {
     } catch (error) {
       warn('The quality function', error)
     }
-    this.session.port.link.reply(this.id, score)
+    this.session.bridge.native.reply(this.id, score)
   }
 }
 

@@ -74,6 +74,11 @@ class ProtectedClient extends EventEmitter {
     this.#setCircuit(provider, false)
   }
 
+  /** @param {string} [provider] */
+  resetLimits(provider) {
+    checked(() => this.#session.native.resetLimits(provider))
+  }
+
   dashboard() {
     // Required here, so that an app without a dashboard never reads the page's files.
     return require('../dashboard').dashboardOf(this.#session)
@@ -90,7 +95,7 @@ class ProtectedClient extends EventEmitter {
   /** @param {string | undefined} provider @param {boolean} open */
   #setCircuit(provider, open) {
     checked(() => this.#session.native.setCircuit(provider, open))
-    this.#session.port.drain()
+    this.#session.bridge.drain()
   }
 }
 

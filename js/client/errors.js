@@ -54,9 +54,9 @@ function cutOffError(tag) {
 /** @param {Failure} failure @param {string} [tag] @returns {ApiError} */
 function errorFrom(failure, tag) {
   const error = new (failure.exhausted ? RetryExhaustedError : ApiError)(failure.message, failure.status ?? undefined)
-  const { code, attempts, provider, retryAfter, requestId } = failure
+  const { code, attempts, provider, retryAfter, requestId, waitedFor } = failure
   const errors = failure.errors.length > 0 ? failure.errors.map((each) => errorFrom(each, tag)) : undefined
-  const known = Object.entries({ code, attempts, provider, retryAfter, requestId, errors, tag })
+  const known = Object.entries({ code, attempts, provider, retryAfter, requestId, waitedFor, errors, tag })
   Object.assign(error, Object.fromEntries(known.filter(([, value]) => value !== null && value !== undefined)))
   return failure.error === null ? error : hide(error, 'error', failure.error)
 }

@@ -3,7 +3,6 @@
 const { Call } = require('./call')
 const { apiError, errorFrom, hide } = require('./errors')
 const { emitSafely } = require('./listeners')
-const { Kind } = require('../bridge/port')
 const { callOptionsJson, requestJson } = require('../bridge/serialize')
 const { untilAborted } = require('./signals')
 const { ChatStream, streamOf } = require('./stream')
@@ -16,7 +15,7 @@ const { beginTrace } = require('./trace')
  * @typedef {{ native: import('../bridge/native').Batch, calls: Set<Call>, stop(error: ApiError): void }} BatchLink
  */
 
-/** As src/engine/lot.rs numbers them. */
+/** As src/node/submission.rs numbers them. */
 const Form = { chat: 0, text: 1, embeddings: 2 }
 
 /** No async function waits for it: a suspended one would double the memory of a call in the queue. */
@@ -37,13 +36,13 @@ class OwnCall extends Call {
   /** @override @param {import('./call').Outcome} outcome */
   resultOf(outcome) {
     this.batch?.calls.delete(this)
-    if (outcome[0] === Kind.go) return
-    const meta = outcome[2]
+    if (outcome.kind === 'go') return
+    const meta = outcome.meta
     if (this.tag !== undefined) meta.tag = this.tag
-    if (outcome[0] === Kind.streamOpened) return new ChatStream(/** @type {import('./stream').Channel} */ (this.channel))
-    if (outcome[0] === Kind.failed) return this.context.runInAsyncScope(this.#standIn, this, outcome)
+    if (outcome.kind === 'streamOpened') return new ChatStream(/** @type {import('./stream').Channel} */ (this.channel))
+    if (outcome.kind === 'failed') return this.context.runInAsyncScope(this.#standIn, this, outcome)
 
-    const answer = withMeta(outcome[4], meta, this.attachment)
+    const answer = withMeta(outcome.result, meta, this.attachment)
     const { emitter } = this.session
     if (emitter.listenerCount('success') > 0) {
       this.context.runInAsyncScope(emitSafely, undefined, emitter, 'success', answer, meta.latency)
@@ -55,10 +54,10 @@ class OwnCall extends Call {
   async #standIn(outcome) {
     // After two turns the caller's promise has adopted this one, and so the error's stack shows the caller.
     await Promise.resolve().then(() => {})
-    const error = errorFrom(outcome[3], this.tag)
-    if (outcome[3].stopsBatch) this.batch?.stop(error)
+    const error = errorFrom(outcome.failure, this.tag)
+    if (outcome.failure.stopsBatch) this.batch?.stop(error)
     const answer = await standInFor(this, this.form, this.request, error, outcome)
-    return this.isStream ? streamOf(answer, outcome[2]) : answer
+    return this.isStream ? streamOf(answer, outcome.meta) : answer
   }
 }
 
@@ -83,7 +82,7 @@ function perform(session, form, request, options, batch) {
  * @param {Call} call @param {number} form @param {any} request @param {ApiError} error
  * @param {import('../bridge/native').Failed} outcome
  */
-async function standInFor({ session, signal, tag }, form, request, error, [, , meta, , cached]) {
+async function standInFor({ session, signal, tag }, form, request, error, { meta, result: cached }) {
   session.report(error, meta.latency)
   if (meta.source === 'provider') throw error
   const standIn =
@@ -100,17 +99,17 @@ function start(call, request, options) {
   const { session, id, form, tag, batch } = call
   admit(call)
   /** @type {string[]} */
-  const lifted = []
-  let skeleton, json
+  const strings = []
+  let template, json
   try {
-    skeleton = requestJson(request, session.port.marker, lifted)
+    template = requestJson(request, session.bridge.placeholder, strings)
     json = callOptionsJson(options)
   } catch (error) {
     const { message, cause } = /** @type {Error} */ (error)
     throw refuse(session, apiError('EINVALID', message, { cause, tag }))
   }
   beginTrace(call, request)
-  session.port.outgoing.add((batch ?? session).native, id, form, json ?? '', skeleton, lifted)
+  session.bridge.outgoing.add((batch ?? session).native, id, form, json ?? '', template, strings)
 }
 
 /** @param {Call} call */

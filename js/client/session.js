@@ -6,9 +6,9 @@ const { setImmediate } = require('node:timers/promises')
 const native = require('../bridge/binding')
 const { Call } = require('./call')
 const { checked, cutOffError, errorFrom } = require('./errors')
-const { emitSafely } = require('./listeners')
+const { emitSafely, warn } = require('./listeners')
 const { monitorOf } = require('../tools/monitor')
-const { Kind, thePort } = require('../bridge/port')
+const { theBridge } = require('../bridge')
 const { optionsJson } = require('../bridge/serialize')
 
 const REJECTIONS = ['EOPENBREAKER', 'EQUEUEFULL', 'ESHUTDOWN']
@@ -28,7 +28,7 @@ function rootCertificates() {
 }
 
 class Session {
-  port = thePort()
+  bridge = theBridge()
   pending = 0
   isShutDown = false
   /** @type {Set<() => void>} */
@@ -40,24 +40,29 @@ class Session {
 
   /** @param {import('node:events').EventEmitter} emitter @param {import('../../index.js').ClientOptions} [options] */
   constructor(emitter, options) {
-    const { port } = this
-    const id = port.nextId()
+    const { bridge } = this
+    const id = bridge.nextId()
     const variable = (/** @type {string} */ name) => process.env[name]
-    this.native = checked(() => new native.Client(port.link, id, optionsJson(options), variable, rootCertificates))
+    this.native = checked(() => new native.Client(bridge.native, id, optionsJson(options), variable, rootCertificates))
     this.emitter = emitter
     this.fallback = options?.fallback ?? (options?.circuitBreaker || undefined)?.fallback
     this.quality = typeof options?.quality === 'function' ? options.quality : undefined
-    port.addClient(id, this)
+    bridge.addClient(id, this)
   }
 
   /** @param {import('../bridge/native').Message} message @param {string} [tag] */
   receive(message, tag) {
-    if (message[0] !== Kind.event || this.emitter.listenerCount(message[3].name) === 0) return
-    const { name, detail } = message[3]
+    if (message.kind !== 'event' || this.emitter.listenerCount(message.event.name) === 0) return
+    const { name, detail } = message.event
     if (name === 'alert') return emitSafely(this.emitter, name, monitorOf(this.native).getReport())
     if (detail.error) detail.error = errorFrom(detail.error, tag)
     if (tag !== undefined) detail.tag = tag
     emitSafely(this.emitter, name, detail)
+  }
+
+  /** @param {unknown} cause */
+  fail(cause) {
+    warn('Delivering an event', cause)
   }
 
   /** Emits the events of a call that failed. @param {import('./errors').ApiError} error @param {number} latency */
@@ -105,7 +110,9 @@ class Session {
   }
 
   #rejectPending() {
-    for (const call of this.port.receivers.values()) if (call instanceof Call && call.session === this) call.shutDown()
+    for (const call of this.bridge.receivers.values()) {
+      if (call instanceof Call && call.session === this) call.shutDown()
+    }
     for (const cutOff of this.#inFallback) cutOff()
   }
 }

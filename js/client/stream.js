@@ -26,7 +26,7 @@ class Channel {
    * `text` is chunks as JSON, joined by a comma and a line feed, or a verbatim reply's bytes. `upTo` is where it ends.
    * @type {{ text: any, upTo: number }[]}
    */
-  #lots = []
+  #pieces = []
   /** Bytes so far, and how many of them the engine knows to be read. */
   #received = 0
   #reported = 0
@@ -46,12 +46,12 @@ class Channel {
   /** @param {string | Uint8Array} text @param {number} bytes */
   push(text, bytes) {
     const upTo = (this.#received += bytes)
-    const last = this.#lots.at(-1)
+    const last = this.#pieces.at(-1)
     // A reader that lags catches up in few steps.
     if (typeof last?.text === 'string' && last.text.length < REPORT_BYTES) {
       last.text += `,\n${text}`
       last.upTo = upTo
-    } else this.#lots.push({ text, upTo })
+    } else this.#pieces.push({ text, upTo })
     this.#wake()
   }
 
@@ -77,7 +77,7 @@ class Channel {
 
   /** Drops what is unread. @param {unknown} reason */
   close(reason) {
-    this.#lots = []
+    this.#pieces = []
     this.parsed = []
     this.end ??= { error: () => reason }
     this.#wake()
@@ -93,12 +93,12 @@ class Channel {
   /** @returns {Promise<any>} The next chunks, or nothing at the end. */
   async read() {
     const signal = this.call?.signal
-    while (this.#lots.length === 0 && !this.end) await this.#arrival()
-    const lot = this.#lots.shift()
-    if (!lot && this.end?.error) throw this.end.error()
-    if (lot && signal?.aborted) throw signal.reason
-    if (lot) this.#report(lot.upTo)
-    return lot?.text
+    while (this.#pieces.length === 0 && !this.end) await this.#arrival()
+    const piece = this.#pieces.shift()
+    if (!piece && this.end?.error) throw this.end.error()
+    if (piece && signal?.aborted) throw signal.reason
+    if (piece) this.#report(piece.upTo)
+    return piece?.text
   }
 
   /** Lets the provider run to its end, however far the reader lags. Unread chunks stay. */
@@ -119,25 +119,25 @@ class Channel {
   /** @param {number} read */
   #report(read) {
     if (this.end || read - this.#reported < REPORT_BYTES) return
-    this.call?.session.port.link.reply(this.call.id, read - this.#reported)
+    this.call?.session.bridge.native.reply(this.call.id, read - this.#reported)
     this.#reported = read
   }
 
   /** @returns {Promise<void>} */
   #arrival() {
-    if (this.#readers.length === 0) this.call?.session.port.hold()
+    if (this.#readers.length === 0) this.call?.session.bridge.hold()
     return new Promise((resolve) => this.#readers.push(resolve))
   }
 
   #wake() {
     if (this.#readers.length === 0) return
-    this.call?.session.port.release()
+    this.call?.session.bridge.release()
     for (const reader of this.#readers.splice(0)) reader()
   }
 }
 
 /**
- * The port holds a channel while it is open. This must not: an error's stack, a signal or an async context can lead
+ * The bridge holds a channel while it is open. This must not: an error's stack, a signal or an async context can lead
  * from the channel back to its stream, and then neither would ever be collected.
  */
 const dropped = new FinalizationRegistry((/** @type {WeakRef<Channel>} */ channel) => channel.deref()?.leave())

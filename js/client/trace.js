@@ -3,7 +3,6 @@
 const { channel } = require('node:diagnostics_channel')
 const { performance } = require('node:perf_hooks')
 const { errorFrom } = require('./errors')
-const { Kind } = require('../bridge/port')
 
 /**
  * @import { Call } from './call'
@@ -58,13 +57,13 @@ class Trace {
   /** @param {Message} message */
   receive(message) {
     this.#context.runInAsyncScope(() => {
-      if (message[0] === Kind.event) return this.#event(message[3].name, message[3].detail)
-      if (message[0] === Kind.streamOpened) this.#call.firstChunk = message[2].latency
-      if (message[0] === Kind.answer || message[0] === Kind.streamEnded) this.#end({ meta: { ...message[2] } })
-      if (message[0] === Kind.failed) {
-        this.#end({ meta: { ...message[2] }, error: errorFrom(message[3], this.#call.tag) })
+      if (message.kind === 'event') return this.#event(message.event.name, message.event.detail)
+      if (message.kind === 'streamOpened') this.#call.firstChunk = message.meta.latency
+      if (message.kind === 'answer' || message.kind === 'streamEnded') this.#end({ meta: { ...message.meta } })
+      if (message.kind === 'failed') {
+        this.#end({ meta: { ...message.meta }, error: errorFrom(message.failure, this.#call.tag) })
       }
-      if (message[0] === Kind.go) this.#end({ aborted: true })
+      if (message.kind === 'go') this.#end({ aborted: true })
     })
   }
 
@@ -115,7 +114,7 @@ let wasTraced = false
 function wantsTrace(call) {
   const isTraced =
     callStart.hasSubscribers || callEnd.hasSubscribers || attemptStart.hasSubscribers || attemptEnd.hasSubscribers
-  if (isTraced !== wasTraced) call.session.port.link.setTraced((wasTraced = isTraced))
+  if (isTraced !== wasTraced) call.session.bridge.native.setTraced((wasTraced = isTraced))
   return isTraced
 }
 

@@ -4,7 +4,6 @@ const { Call } = require('../client/call')
 const { apiError, errorFrom, hide } = require('../client/errors')
 const { emitSafely } = require('../client/listeners')
 const { Form, admit, standInFor } = require('../client/perform')
-const { Kind } = require('../bridge/port')
 const { channelOf, sourceOf } = require('../client/stream')
 const { bodyOf, eventResponse } = require('../client/stream-events')
 const { beginSdkTrace } = require('../client/trace')
@@ -35,7 +34,7 @@ async function fetchThrough(session, errors, input, init) {
   session.native.forward(call.id, method, url, lines, body)
 
   const outcome = /** @type {Exclude<import('../client/call').Outcome, import('../bridge/native').Go>} */ (await call.outcome())
-  const meta = outcome[2]
+  const meta = outcome.meta
   /** @param {Channel} channel */
   const events = (channel) => eventResponse(sourceOf(channel), (error) => errors.interrupt(error, url), headersOf(meta))
   /** @param {string} json @param {boolean} isStream */
@@ -44,18 +43,18 @@ async function fetchThrough(session, errors, input, init) {
       ? events(channelOf(json, meta))
       : new Response(json, { headers: { 'content-type': 'application/json', ...headersOf(meta) } })
 
-  if (outcome[0] === Kind.streamOpened) {
+  if (outcome.kind === 'streamOpened') {
     const channel = /** @type {Channel} */ (call.channel)
-    return outcome[3] ? verbatim(channel, outcome[3]) : events(channel)
+    return outcome.head ? verbatim(channel, outcome.head) : events(channel)
   }
-  if (outcome[0] === Kind.answer) {
+  if (outcome.kind === 'answer') {
     if (session.emitter.listenerCount('success') > 0) {
       emitSafely(session.emitter, 'success', hide(JSON.parse(call.attachment), 'meta', meta), meta.latency)
     }
-    return whole(call.attachment, outcome[4])
+    return whole(call.attachment, outcome.isStream === true)
   }
   const request = meta.source === 'provider' ? undefined : JSON.parse(String(body))
-  const standIn = await standInFor(call, Form.chat, request, errorFrom(outcome[3]), outcome)
+  const standIn = await standInFor(call, Form.chat, request, errorFrom(outcome.failure), outcome)
   return whole(JSON.stringify(standIn), request.stream === true)
 }
 

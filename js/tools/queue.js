@@ -2,16 +2,14 @@
 // Runs functions when the native line says so.
 const native = require('../bridge/binding')
 const { apiError, checked } = require('../client/errors')
-const { thePort } = require('../bridge/port')
+const { theBridge } = require('../bridge')
 const { optionsJson } = require('../bridge/serialize')
 const { unwatch, watch } = require('../client/signals')
 const { checkTask } = require('./task')
 
-/** @import { Port } from '../bridge/port' */
+/** @import { Bridge } from '../bridge' */
 
-const FULL = -1
-
-/** A function's place in line. `turn` tells whether its turn came as a message. */
+/** A function that waits in line. `turn` tells whether its turn came as a message. */
 class Waiter {
   /** @type {(wasMessaged: boolean | Promise<never>) => void} */
   #resolve = Boolean
@@ -19,22 +17,27 @@ class Waiter {
   turn = new Promise((resolve) => (this.#resolve = resolve))
 
   /**
-   * @param {Port} port @param {import('../bridge/native').TaskQueue} line @param {number} id @param {number} arrival
+   * @param {Bridge} bridge @param {import('../bridge/native').TaskQueue} line @param {number} id @param {number} arrival
    * @param {number} [priority] @param {AbortSignal} [signal]
    */
-  constructor(port, line, id, arrival, priority, signal) {
-    this.port = port
+  constructor(bridge, line, id, arrival, priority, signal) {
+    this.bridge = bridge
     this.line = line
     this.id = id
     this.arrival = arrival
     this.priority = priority
     this.signal = signal
-    port.receivers.set(id, this)
-    port.hold()
+    bridge.receivers.set(id, this)
+    bridge.hold()
     watch(signal, this)
   }
 
   receive() {
+    this.leave(true)
+  }
+
+  /** Its only message says that its turn has come. */
+  fail() {
     this.leave(true)
   }
 
@@ -46,24 +49,20 @@ class Waiter {
 
   /** @param {boolean | Promise<never>} turn */
   leave(turn) {
-    this.port.receivers.delete(this.id)
-    this.port.release()
+    this.bridge.receivers.delete(this.id)
+    this.bridge.release()
     unwatch(this.signal, this)
     this.#resolve(turn)
   }
 }
 
 class GlobalRequestQueue {
-  #port = thePort()
+  #bridge = theBridge()
   #native
-  #enqueue
-  #finished
 
   /** @param {object} [options] */
   constructor(options) {
-    this.#native = checked(() => new native.TaskQueue(this.#port.link, optionsJson(options)))
-    this.#enqueue = this.#native.enqueuer()
-    this.#finished = this.#native.finisher()
+    this.#native = checked(() => new native.TaskQueue(this.#bridge.native, optionsJson(options)))
   }
 
   get size() {
@@ -79,24 +78,19 @@ class GlobalRequestQueue {
     checkTask(fn, options, ['priority', 'signal'])
     const priority = options?.priority
     const signal = options?.signal
-    const id = this.#port.nextId()
-    const arrival = this.#arrive(id, priority)
-    const wasMessaged = arrival > 0 && (await new Waiter(this.#port, this.#native, id, arrival, priority, signal).turn)
+    const id = this.#bridge.nextId()
+    const arrival = checked(() => this.#native.enqueue(id, priority))
+    if (arrival === false) throw apiError('EQUEUEFULL', 'The queue is full (maxSize)')
+    const wasMessaged =
+      arrival !== true && (await new Waiter(this.#bridge, this.#native, id, arrival, priority, signal).turn)
     try {
       if (wasMessaged) this.#native.started()
       if (signal?.aborted) throw signal.reason
       return await fn()
     } finally {
-      const next = this.#port.receivers.get(this.#finished())
+      const next = this.#bridge.receivers.get(this.#native.finished() ?? 0)
       if (next instanceof Waiter) next.leave(false)
     }
-  }
-
-  /** @param {number} id @param {number} [priority] */
-  #arrive(id, priority) {
-    const arrival = checked(() => this.#enqueue(id, priority))
-    if (arrival === FULL) throw apiError('EQUEUEFULL', 'The queue is full (maxSize)')
-    return arrival
   }
 }
 

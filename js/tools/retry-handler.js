@@ -9,22 +9,13 @@ const { optionsJson } = require('../bridge/serialize')
 const { untilAborted } = require('../client/signals')
 const { checkTask } = require('./task')
 
-/** By the native state's number. */
-const EVENTS = ['close', 'halfOpen', 'open']
-const [CLOSED, OPEN] = [0, 2]
-const [NOT_RETRIED, EXHAUSTED] = [-1, -2]
+/** By the state that the circuit has reached. */
+const EVENTS = { closed: 'close', halfOpen: 'halfOpen', open: 'open' }
 const LONGEST_TIMER = 2 ** 31 - 1
-const JOURNAL_LENGTH = 256
 
 class SafeRetryHandler extends EventEmitter {
   #policy
-  /**
-   * While the circuit is closed, neither a start (an id) nor a success (a negative id) can change it. They wait here
-   * and cross together, because each crossing would cost as much as the rest of the call.
-   */
-  #journal = new Int32Array(JOURNAL_LENGTH)
-  #noted = 0
-  #state = CLOSED
+  #state = 'closed'
   #lastId = 0
 
   /** @param {object} [options] */
@@ -43,12 +34,11 @@ class SafeRetryHandler extends EventEmitter {
     const id = (this.#lastId = (this.#lastId % (2 ** 30 - 1)) + 1)
     const signal = options?.signal
     for (let attempts = 1, cause; ; attempts++) {
-      if (this.#state === CLOSED) this.#note(id)
-      else this.#askLeave(id, attempts - 1, cause)
+      this.#begin(id, attempts - 1, cause)
       try {
         const result = await untilAborted(fn(), signal)
-        this.#note(-id)
-        if (this.#state !== CLOSED) this.#announce()
+        this.#policy.succeeded(id)
+        if (this.#state !== 'closed') this.#announce()
         return result
       } catch (error) {
         cause = error
@@ -57,34 +47,21 @@ class SafeRetryHandler extends EventEmitter {
     }
   }
 
-  /** @param {number} entry */
-  #note(entry) {
-    this.#journal[this.#noted++] = entry
-    if (this.#noted === JOURNAL_LENGTH) this.#informed()
-  }
-
-  /** The native policy, once it has heard of all that happened. */
-  #informed() {
-    if (this.#noted > 0) this.#policy.replay(this.#journal, this.#noted)
-    this.#noted = 0
-    return this.#policy
-  }
-
   /**
    * Throws if there is to be no retry.
    * @param {number} id @param {number} attempts @param {any} error @param {AbortSignal} [signal]
    */
   async #backOff(id, attempts, error, signal) {
     if (signal?.aborted) {
-      this.#informed().ended(id)
+      this.#policy.ended(id)
       this.#announce()
       throw signal.reason
     }
     const status = [error?.statusCode, error?.status].find(Number.isInteger)
-    const delay = this.#informed().failed(id, attempts, status)
+    const delay = this.#policy.failed(id, attempts, status)
     this.#announce()
-    if (delay === NOT_RETRIED) throw error
-    if (delay === EXHAUSTED) throw exhaustedError(attempts, status, error)
+    if (delay === 'notRetried') throw error
+    if (delay === 'exhausted') throw exhaustedError(attempts, status, error)
     let timer
     const waited = new Promise((resolve) => (timer = setTimeout(resolve, Math.min(delay, LONGEST_TIMER))))
     try {
@@ -94,26 +71,26 @@ class SafeRetryHandler extends EventEmitter {
     }
   }
 
-  /** @param {number} id @param {number} attempts Made so far. @param {unknown} cause */
-  #askLeave(id, attempts, cause) {
-    const isAdmitted = this.#informed().begin(id)
-    this.#announce()
+  /** Throws if the circuit is open. @param {number} id @param {number} attempts So far. @param {unknown} cause */
+  #begin(id, attempts, cause) {
+    const isAdmitted = this.#policy.begin(id)
+    if (this.#state !== 'closed') this.#announce()
     if (isAdmitted) return
     const error = apiError('EOPENBREAKER', 'The circuit is open', { cause })
-    const retryAfter = this.#informed().tick()
+    const retryAfter = this.#policy.tick()
     throw Object.assign(error, { attempts }, retryAfter !== null && { retryAfter })
   }
 
   #announce() {
-    const state = this.#informed().state()
+    const state = this.#policy.state()
     if (state === this.#state) return
     this.#state = state
     emitSafely(this, EVENTS[state])
-    if (state === OPEN) this.#awaitReset()
+    if (state === 'open') this.#awaitReset()
   }
 
   #awaitReset() {
-    const left = this.#informed().tick()
+    const left = this.#policy.tick()
     if (left === null) return this.#announce()
     const self = new WeakRef(this)
     setTimeout(SafeRetryHandler.#onReset, Math.min(left, LONGEST_TIMER), self).unref()

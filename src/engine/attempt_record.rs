@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::client::Client;
+use super::event::Event;
 use super::failure::{Code, Failure};
-use super::message::Event;
 use crate::monitor::millis;
 use crate::monitor::tally::AttemptResult;
 use crate::wire::answer::TokenUsage;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::client::{Client, NO_CALL};
+use super::event::Event;
 use super::failure::Failure;
 use super::lane::Lane;
-use super::message::Event;
 use super::options::Checked;
 use super::runtime;
 use super::upstream::UpstreamState;

@@ -10,16 +10,17 @@ use serde::Serialize;
 use tokio::sync::Notify;
 
 use super::cache::Cache;
+use super::event::Event;
 use super::failure::Code;
 use super::keepers::Keepers;
-use super::message::{Event, Message};
 use super::options::{Checked, ClientOptions};
-use super::port::Port;
 use super::probe;
 use super::upstream::Upstream;
 use crate::monitor::Monitor;
 use crate::monitor::history::History;
 use crate::net::Environment;
+use crate::node::bridge::Bridge;
+use crate::node::message::Message;
 use crate::policy::health::HealthState;
 use crate::policy::hedge::HedgeBudget;
 
@@ -41,7 +42,7 @@ pub struct Stats {
 
 pub struct Client {
     id: u32,
-    pub port: Arc<Port>,
+    pub port: Arc<Bridge>,
     pub monitor: Mutex<Monitor>,
     /// Only once it has a dashboard.
     pub(super) history: OnceLock<Box<Mutex<History<Code>>>>,
@@ -58,7 +59,7 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(id: u32, port: Arc<Port>, options: &str, environment: &dyn Environment) -> Checked<Arc<Self>> {
+    pub fn new(id: u32, port: Arc<Bridge>, options: &str, environment: &dyn Environment) -> Checked<Arc<Self>> {
         let (options, providers, rng) = ClientOptions::parse(options, environment)?;
         let client = Arc::new(Self {
             id,

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::client::Client;
+use super::event::Event;
 use super::failure::{Code, Failure};
-use super::message::Event;
 use super::runtime;
 use super::status::Status;
 use crate::monitor::epoch_millis;

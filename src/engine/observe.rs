@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::client::{Client, NO_CALL};
-use super::message::Event;
+use super::event::Event;
 use super::runtime;
 use crate::monitor::Monitor;
 

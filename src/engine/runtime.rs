@@ -26,7 +26,7 @@ pub fn start() -> Result<(), String> {
 
 pub fn spawn(task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
     let handle = RUNTIME.get().and_then(|started| started.as_ref().ok());
-    handle.expect("opening a port starts the runtime").spawn(task).abort_handle()
+    handle.expect("opening a bridge starts the runtime").spawn(task).abort_handle()
 }
 
 /// With no time given, it never ends.

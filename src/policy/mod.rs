@@ -2,7 +2,6 @@
 
 pub mod backoff;
 pub mod breaker;
-pub mod coalesce;
 pub mod context;
 pub mod fleet;
 pub mod health;

@@ -21,4 +21,4 @@ pub mod text;
 mod tool_ids;
 pub mod truncate;
 pub mod vectors;
-mod write;
+pub mod write;

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use super::Call;
 use crate::engine::attempt_record::{AttemptRecord, Departure, Purpose};
 use crate::engine::client::Client;
+use crate::engine::event::Source;
 use crate::engine::failure::{Code, Failure};
-use crate::engine::message::Source;
 use crate::monitor::tally::CallOutcome;
 
 impl Call {

@@ -44,27 +44,17 @@ pub enum Kind {
 pub struct Submission {
     pub client: Arc<Client>,
     pub kind: Kind,
-    pub skeleton: String,
-    pub lifted: Vec<String>,
+    pub json: Result<String, String>,
     pub options: Option<String>,
     pub batch: Option<Arc<Batch>>,
-    /// In place of `skeleton`.
+    /// In place of `json`.
     pub sdk: Option<Box<SdkRequest>>,
     pub started: Instant,
 }
 
 impl Submission {
     pub fn of(client: Arc<Client>, kind: Kind, started: Instant) -> Self {
-        Self {
-            client,
-            kind,
-            skeleton: String::new(),
-            lifted: Vec::new(),
-            options: None,
-            batch: None,
-            sdk: None,
-            started,
-        }
+        Self { client, kind, json: Ok(String::new()), options: None, batch: None, sdk: None, started }
     }
 }
 
@@ -100,28 +90,24 @@ struct Call {
 }
 
 /// Reads the submission at once, so that only one copy of the request lives while the call waits.
-pub fn start(id: u32, submission: Submission) -> Option<impl Future<Output = ()> + Send> {
+pub fn start(id: u32, submission: Submission) -> impl Future<Output = ()> + Send {
     let (client, started) = (submission.client.clone(), submission.started);
     client.stats.lock().fires += 1;
-    match Call::new(id, submission) {
-        Ok(mut call) => Some(async move {
-            while call.is_running {
-                let flight = call.next_flight().await;
-                // Boxed, so that a call that only waits stays small.
-                Box::pin(call.advance(flight)).await;
-            }
-        }),
-        Err(failure) => {
-            settle::refuse(&client, id, started, &failure);
-            None
+    let call = Call::new(id, submission).map_err(|failure| settle::refuse(&client, id, started, &failure));
+    async move {
+        let Ok(mut call) = call else { return };
+        while call.is_running {
+            let flight = call.next_flight().await;
+            // Boxed, so that a call that only waits stays small.
+            Box::pin(call.advance(flight)).await;
         }
     }
 }
 
 impl Call {
     fn new(id: u32, submission: Submission) -> Outcome<Box<Self>> {
-        let Submission { client, kind, skeleton, lifted, options, batch, sdk, started } = submission;
-        let read = sdk.map_or_else(|| read_own(kind, &skeleton, client.port.marker(), &lifted), |sdk| sdk.read());
+        let Submission { client, kind, json, options, batch, sdk, started } = submission;
+        let read = sdk.map_or_else(|| read_own(kind, &json?), |sdk| sdk.read());
         let Forwarded { operation, target, request, headers } = read.map_err(Failure::invalid)?;
         let options = match (&batch, options) {
             (Some(batch), _) => batch.options.clone(),
@@ -206,8 +192,8 @@ impl Call {
     }
 }
 
-fn read_own(kind: Kind, skeleton: &str, marker: &str, lifted: &[String]) -> Result<Forwarded, String> {
-    let request = Request::assemble(skeleton, marker, lifted)?;
+fn read_own(kind: Kind, json: &str) -> Result<Forwarded, String> {
+    let request = Request::assemble(json, "-", &[])?;
     let is_embeddings = kind == Kind::Embeddings
         || (kind == Kind::BatchItem && request.field("input").is_some() && request.field("messages").is_none());
     let operation = if is_embeddings { Operation::Embeddings } else { Operation::Chat };

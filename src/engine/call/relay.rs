@@ -7,9 +7,10 @@ use super::Call;
 use super::flight::Sent;
 use super::route::Blame;
 use crate::engine::attempt::Fault;
+use crate::engine::event::Source;
 use crate::engine::failure::Code;
-use crate::engine::message::{Attachment, Message, Source};
 use crate::engine::stream::OpenStream;
+use crate::node::message::{Attachment, Message};
 
 /// Unread bytes at which the provider is held back. JavaScript reports what it has read in steps of a quarter of this.
 const WINDOW_BYTES: f64 = (256 << 10) as f64;
@@ -18,7 +19,6 @@ impl Call {
     pub(super) async fn relay(&mut self, mut sent: Sent, mut stream: Box<OpenStream>, request_id: Option<String>) {
         let (port, stop, first_content) = (self.client.port.clone(), sent.stop, Instant::now());
         sent.gate.pass_trial(first_content);
-        let _is_open = crate::engine::port::STREAMS.clone();
         self.count_first_chunk(stop, first_content);
         let mut reports = port.replies(self.id);
         port.post(self.id, Message::StreamOpened { meta: self.meta(stop, request_id.as_deref()), head: stream.head() });
@@ -33,7 +33,7 @@ impl Call {
                     self.note_keeper(stop, json);
                 }
                 unread += chunks.size() as f64;
-                port.post(self.id, Message::Chunks(chunks));
+                port.post(self.id, Message::chunks(chunks));
             }
             if let Some(end) = stream.take_end() {
                 break end;

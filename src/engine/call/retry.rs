@@ -7,8 +7,8 @@ use super::flight::Sent;
 use super::route::{Next, Retry};
 use super::verdict::MOST_TIMEOUTS;
 use crate::engine::attempt::Fault;
+use crate::engine::event::Event;
 use crate::engine::failure::Outcome;
-use crate::engine::message::Event;
 use crate::engine::options::Strategy;
 use crate::monitor::millis;
 

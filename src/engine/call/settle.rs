@@ -11,9 +11,10 @@ use super::route::{Blame, Next};
 use super::{Call, Kind};
 use crate::engine::attempt::{Content, Reply};
 use crate::engine::client::Client;
+use crate::engine::event::{Meta, Source};
 use crate::engine::failure::{Code, Failure, Outcome};
-use crate::engine::message::{Attachment, Message, Meta, Source};
 use crate::engine::options::Quality;
+use crate::node::message::Message;
 use crate::wire::adapt::Operation;
 use crate::wire::answer::{TokenUsage, is_usable};
 use crate::wire::endpoint::{Digest, digest};
@@ -107,17 +108,17 @@ impl Call {
 
     fn deliver(&self, answer: Answer) -> Outcome<()> {
         let lifts_vectors = self.operation == Operation::Embeddings && self.kind != Kind::Sdk;
-        let (json, attachment) = match lifts_vectors.then(|| lift_vectors(&answer.json)) {
-            Some(Some(vectors)) => (vectors.json.into(), Some(Attachment::Numbers(vectors.numbers))),
-            // An SDK gets the answer as text, and whether it asked for a stream.
-            _ if self.kind == Kind::Sdk => {
-                (self.request.is_stream().to_string().into(), Some(Attachment::Text(answer.json)))
-            }
-            _ => (self.result(&answer.json).map_err(|why| self.no_text(answer.stop, why))?, None),
-        };
         let meta = Meta { quality: answer.quality, ..self.meta(answer.stop, answer.request_id.as_deref()) };
+        let (json, vectors) = match lifts_vectors.then(|| lift_vectors(&answer.json)).flatten() {
+            Some(vectors) => (vectors.json.into(), Some(vectors.numbers)),
+            None => (self.result(&answer.json).map_err(|why| self.no_text(answer.stop, why))?, None),
+        };
         self.count_success(answer.stop);
-        self.client.port.post(self.id, Message::Answer { meta, json: &json, attachment });
+        let message = match self.kind {
+            Kind::Sdk => Message::UnparsedAnswer { meta, is_stream: self.request.is_stream(), text: json.to_string() },
+            _ => Message::Answer { meta, json: &json, vectors },
+        };
+        self.client.port.post(self.id, message);
         Ok(())
     }
 

@@ -14,7 +14,7 @@ use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
 use super::client::{Client, NO_CALL};
-use super::message::Event;
+use super::event::Event;
 use super::options::{Checked, RedisOptions};
 use super::runtime;
 use crate::net::Environment;

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use super::attempt::{Fault, StreamWish};
 use super::lane::Permit;
-use super::message::Attachment;
 use crate::net::{Body, MAX_RESPONSE_BYTES, NetError};
+use crate::node::message::Attachment;
 use crate::wire::answer::{Shape, TokenUsage, read_answer};
 use crate::wire::catalog::Api;
 use crate::wire::sdk::Head;

@@ -5,15 +5,14 @@ use napi::bindgen_prelude::{Either, Function, ObjectFinalize, Uint8ArraySlice, U
 use napi::{Env, Result};
 use napi_derive::napi;
 
+use super::bridge::JsBridge;
+use super::convert::{invalid, json};
 use super::monitor::Monitor;
-use super::port::Port;
-use super::{invalid, json};
 use crate::engine::call::{Kind, Submission};
-use crate::engine::lot::{Lot, Utf16};
 use crate::engine::options::trim;
-use crate::engine::port::Command;
-use crate::engine::{batch, client};
+use crate::engine::{batch, call, client, probe};
 use crate::net::Environment;
+use crate::node::submission::{Form, Packed, Utf16};
 use crate::wire::assemble::chunks_from_completion;
 use crate::wire::sdk::SdkRequest;
 
@@ -54,13 +53,13 @@ impl Client {
     #[napi(constructor, catch_unwind)]
     pub fn new(
         env: Env,
-        port: &Port,
+        bridge: &JsBridge,
         id: u32,
         options: String,
         variable: Function<String, Option<String>>,
         roots: Function<(), String>,
     ) -> Result<Self> {
-        let inner = client::Client::new(id, port.inner.clone(), &options, &NodeEnvironment { variable, roots });
+        let inner = client::Client::new(id, bridge.inner.clone(), &options, &NodeEnvironment { variable, roots });
         let inner = inner.map_err(invalid)?;
         env.adjust_external_memory(CLIENT_BYTES)?;
         Ok(Self { inner })
@@ -87,12 +86,13 @@ impl Client {
         };
         let sdk = Some(Box::new(SdkRequest { method, url, headers, body }));
         let call = Submission { sdk, ..Submission::of(self.inner.clone(), Kind::Sdk, Instant::now()) };
-        self.inner.port.submit(id, Command::Call(Box::new(call)));
+        self.inner.port.submit(move |bridge| bridge.spawn(id, || call::start(id, call)));
     }
 
     #[napi(catch_unwind)]
     pub fn check_health(&self, id: u32) {
-        self.inner.port.submit(id, Command::CheckHealth(self.inner.clone()));
+        let client = self.inner.clone();
+        self.inner.port.submit(move |bridge| bridge.spawn(id, || probe::check_all(id, client)));
     }
 
     #[napi(catch_unwind)]
@@ -167,6 +167,20 @@ pub fn chunks_of(completion: String) -> String {
 
 fn submit(client: &Arc<client::Client>, batch: Option<Arc<batch::Batch>>, numbers: &[u32], parts: Vec<Utf16String>) {
     let parts = parts.into_iter().map(|text| Box::new(text) as Utf16).collect();
-    let lot = Lot { client: client.clone(), batch, started: Instant::now(), numbers: numbers.to_vec(), parts };
-    client.port.submit(client::NO_CALL, Command::Calls(lot));
+    let packed = Packed { numbers: numbers.to_vec(), parts };
+    let started = Instant::now();
+    let owner = client.clone();
+    client.port.submit(move |bridge| {
+        for call in packed.unpack(bridge.placeholder()) {
+            let kind = match call.form {
+                _ if batch.is_some() => Kind::BatchItem,
+                Form::Chat => Kind::Chat,
+                Form::Text => Kind::Text,
+                Form::Embeddings => Kind::Embeddings,
+            };
+            let plain = Submission::of(owner.clone(), kind, started);
+            let submission = Submission { json: call.request, options: call.options, batch: batch.clone(), ..plain };
+            bridge.spawn(call.id, || call::start(call.id, submission));
+        }
+    });
 }

@@ -1,23 +1,35 @@
 //! A line for functions that JavaScript runs itself, shared by name across the threads of the process.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rand_chacha::ChaCha8Rng;
 
-use super::lane::Place;
+use super::bridge::Bridge;
 use super::message::Message;
-use super::options::{Checked, DEFAULT_QUEUE_SIZE, Fields, read_rng, read_spacing};
-use super::port::Port;
-use super::runtime;
+use crate::engine::options::{Checked, DEFAULT_QUEUE_SIZE, Fields, read_rng, read_spacing};
+use crate::engine::runtime;
 use crate::policy::backoff::Spacing;
 
 const DEFAULT_SPACING: Spacing =
     Spacing { interval: Duration::from_millis(100), jitter: (Duration::from_millis(50), Duration::from_millis(150)) };
 
 static LINES: LazyLock<Mutex<HashMap<String, Weak<Mutex<Line>>>>> = LazyLock::new(Mutex::default);
+
+/// For queues and arrivals alike.
+fn next_number() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Position {
+    priority: u32,
+    arrival: u64,
+}
 
 /// What a queue holds of its line, to be given back if its thread ends.
 #[derive(Clone, Copy, Default)]
@@ -28,7 +40,7 @@ struct Holding {
 }
 
 struct Task {
-    port: Arc<Port>,
+    bridge: Arc<Bridge>,
     queue: u64,
     id: u32,
     gap: Duration,
@@ -37,7 +49,7 @@ struct Task {
 
 #[derive(Default)]
 struct Line {
-    waiting: BTreeMap<Place, Task>,
+    waiting: BTreeMap<Position, Task>,
     by_queue: BTreeMap<u64, Holding>,
     total: Holding,
     last_start: Option<Instant>,
@@ -54,7 +66,7 @@ pub enum Entry {
 pub struct TaskQueue {
     name: String,
     line: Arc<Mutex<Line>>,
-    port: Arc<Port>,
+    bridge: Arc<Bridge>,
     number: u64,
     spacing: Spacing,
     max_concurrent: u32,
@@ -63,7 +75,7 @@ pub struct TaskQueue {
 }
 
 impl TaskQueue {
-    pub fn new(port: Arc<Port>, options: &str) -> Checked<Self> {
+    pub fn new(bridge: Arc<Bridge>, options: &str) -> Checked<Self> {
         let (name, spacing, max_concurrent, max_size, rng) = Fields::parse(options)?.read_all(|fields| {
             Ok((
                 fields.text("name")?.unwrap_or_default(),
@@ -76,7 +88,7 @@ impl TaskQueue {
         let mut lines = LINES.lock();
         let line = lines.get(&name).and_then(Weak::upgrade).unwrap_or_default();
         lines.insert(name.clone(), Arc::downgrade(&line));
-        Ok(Self { name, line, port, number: Place::last(0).arrival, spacing, max_concurrent, max_size, rng })
+        Ok(Self { name, line, bridge, number: next_number(), spacing, max_concurrent, max_size, rng })
     }
 
     pub fn size(&self) -> usize {
@@ -84,10 +96,12 @@ impl TaskQueue {
     }
 
     pub fn enqueue(&mut self, id: u32, priority: u32) -> Entry {
-        let (port, gap) = (self.port.clone(), self.spacing.gap(&mut self.rng));
-        let task = Task { port, queue: self.number, id, gap, max_concurrent: self.max_concurrent };
-        let (line, place) = (&mut *self.line.lock(), Place::last(priority));
-        let is_head = line.waiting.first_key_value().is_none_or(|(head, _)| place < *head);
+        let gap = self.spacing.gap(&mut self.rng);
+        let task =
+            Task { bridge: self.bridge.clone(), queue: self.number, id, gap, max_concurrent: self.max_concurrent };
+        let mut line = self.line.lock();
+        let position = Position { priority, arrival: next_number() };
+        let is_head = line.waiting.first_key_value().is_none_or(|(head, _)| position < *head);
         if is_head && line.may_start(&task).is_ok() {
             line.start(self.number, 0);
             return Entry::StartNow;
@@ -95,17 +109,17 @@ impl TaskQueue {
         if line.waiting.len() >= self.max_size as usize {
             return Entry::Full;
         }
-        line.waiting.insert(place, task);
+        line.waiting.insert(position, task);
         if is_head {
             line.advance(&self.line, None);
         }
-        Entry::Waiting(place.arrival)
+        Entry::Waiting(position.arrival)
     }
 
     /// False if it was told to start already: then it must still be `started` and `finished`.
     pub fn cancel(&self, priority: u32, arrival: u64) -> bool {
         let mut line = self.line.lock();
-        let was_waiting = line.waiting.remove(&Place { priority, arrival }).is_some();
+        let was_waiting = line.waiting.remove(&Position { priority, arrival }).is_some();
         line.advance(&self.line, None);
         was_waiting
     }
@@ -128,7 +142,8 @@ impl TaskQueue {
 
 impl Drop for TaskQueue {
     fn drop(&mut self) {
-        let (mut lines, mut line) = (LINES.lock(), self.line.lock());
+        let mut lines = LINES.lock();
+        let mut line = self.line.lock();
         line.waiting.retain(|_, task| task.queue != self.number);
         let held = line.by_queue.get(&self.number).copied().unwrap_or_default();
         line.release(self.number, held);
@@ -170,13 +185,15 @@ impl Line {
         let mut returned = None;
         while let Some((_, head)) = self.waiting.first_key_value() {
             if let Err(at) = self.may_start(head) {
-                at.into_iter().for_each(|at| self.advance_at(shared, at));
+                if let Some(at) = at {
+                    self.advance_at(shared, at);
+                }
                 break;
             }
             let (_, task) = self.waiting.pop_first()?;
             let is_returned = returned.is_none() && calling == Some(task.queue);
             self.start(task.queue, u32::from(!is_returned));
-            if is_returned { returned = Some(task.id) } else { task.port.post(task.id, Message::Go) }
+            if is_returned { returned = Some(task.id) } else { task.bridge.post(task.id, Message::Go) }
         }
         returned
     }

@@ -6,7 +6,7 @@ use napi::bindgen_prelude::ClassInstance;
 use napi_derive::napi;
 use parking_lot::Mutex;
 
-use super::{invalid, json};
+use super::convert::{invalid, json};
 use crate::engine::client::{Client, NO_CALL};
 use crate::engine::options::FOREVER;
 use crate::monitor::labels::Labels;

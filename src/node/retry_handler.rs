@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rand_chacha::ChaCha8Rng;
 use rustc_hash::FxHashMap;
 
-use super::options::{Checked, Fields, read_backoff, read_rng};
+use crate::engine::options::{Checked, Fields, read_backoff, read_rng};
 use crate::policy::backoff::Backoff;
 use crate::policy::breaker::{Breaker, BreakerConfig, Pass};
 

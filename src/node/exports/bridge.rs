@@ -5,28 +5,31 @@ use napi::threadsafe_function::ThreadsafeFunctionCallMode;
 use napi::{Env, Error, Result};
 use napi_derive::napi;
 
-use crate::engine::port::{self, Attachment, Command};
+use crate::node::bridge::Bridge;
+use crate::node::message::Attachment;
 
-#[napi]
-pub struct Port {
-    pub(super) inner: Arc<port::Port>,
+#[napi(js_name = "Bridge")]
+pub struct JsBridge {
+    pub(super) inner: Arc<Bridge>,
+    /// Those of the messages that were taken last, by id.
+    attachments: Vec<Option<Attachment>>,
 }
 
 #[napi]
-impl Port {
+impl JsBridge {
     /// `wake` is held weakly: JavaScript decides when pending calls keep the process alive.
     #[napi(constructor, catch_unwind)]
     pub fn new(env: Env, wake: Function<(), ()>) -> Result<Self> {
         let wake = wake.build_threadsafe_function::<()>().weak::<true>().build()?;
-        let inner = port::Port::open(move || _ = wake.call((), ThreadsafeFunctionCallMode::NonBlocking));
+        let inner = Bridge::open(move || _ = wake.call((), ThreadsafeFunctionCallMode::NonBlocking));
         let inner = inner.map_err(Error::from_reason)?;
-        env.add_env_cleanup_hook(inner.clone(), |port| port.close())?;
-        Ok(Self { inner })
+        env.add_env_cleanup_hook(inner.clone(), |bridge| bridge.close())?;
+        Ok(Self { inner, attachments: Vec::new() })
     }
 
     #[napi(catch_unwind)]
-    pub fn marker(&self) -> &str {
-        self.inner.marker()
+    pub fn placeholder(&self) -> &str {
+        self.inner.placeholder()
     }
 
     #[napi(catch_unwind)]
@@ -36,23 +39,24 @@ impl Port {
 
     #[napi(catch_unwind)]
     pub fn cancel(&self, id: u32) {
-        self.inner.submit(id, Command::Cancel);
+        self.inner.cancel(id);
     }
 
     #[napi(catch_unwind)]
     pub fn reply(&self, id: u32, number: f64) {
-        self.inner.submit(id, Command::Reply(number));
+        self.inner.reply(id, number);
     }
 
     #[napi(catch_unwind)]
-    pub fn take(&self) -> Option<String> {
-        // SAFETY: a lot holds only what serde_json wrote and whole `str`s. A check would cost this thread time.
-        self.inner.take().map(|lot| unsafe { String::from_utf8_unchecked(lot) })
+    pub fn take(&mut self) -> Option<String> {
+        let delivery = self.inner.take().unwrap_or_default();
+        self.attachments = delivery.attachments;
+        Some(delivery.text).filter(|text| !text.is_empty())
     }
 
     #[napi(catch_unwind)]
-    pub fn take_attachment(&self) -> Option<Either3<String, Float64Array, Uint8Array>> {
-        self.inner.take_attachment().map(|attachment| match attachment {
+    pub fn take_attachment(&mut self, id: u32) -> Option<Either3<String, Float64Array, Uint8Array>> {
+        Some(match self.attachments.get_mut(id as usize)?.take()? {
             Attachment::Text(text) => Either3::A(text),
             Attachment::Numbers(numbers) => Either3::B(Float64Array::new(numbers)),
             Attachment::Bytes(bytes) => Either3::C(Uint8Array::new(bytes)),
