@@ -1,4 +1,6 @@
 // Runs cases and judges them against their targets. README.md has the method.
+import { existsSync } from 'node:fs'
+import { resolve } from 'node:path'
 import { parseArgs } from 'node:util'
 import { cases, groups } from './cases/index.mjs'
 import { describeMachine, startProcess } from './lib/process.mjs'
@@ -11,14 +13,28 @@ import { choose, format, judge, median, printTable } from './lib/report.mjs'
 
 const CHILD = new URL('cases/child.mjs', import.meta.url)
 const CPU_FIGURES = ['cpuUs', 'jsThreadUs']
+/** Ends the label of an entrant that runs the other checkout's build. */
+const BEFORE = ' (before)'
+const MOST_CPU_RISE = 4 / 3
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
-  options: { quick: { type: 'boolean', default: false }, clients: { type: 'string' }, rounds: { type: 'string' } },
+  options: {
+    quick: { type: 'boolean', default: false },
+    clients: { type: 'string' },
+    rounds: { type: 'string' },
+    against: { type: 'string' },
+  },
 })
+const against = flags.against && resolve(process.env.INIT_CWD ?? '', flags.against)
+if (against && !existsSync(resolve(against, 'index.mjs'))) {
+  console.error(`--against takes another checkout of llm-breakwater, with its addon built. ${against} is none.`)
+  process.exit(2)
+}
+const usual = against ? ['small', 'large', 'stream'] : ['usual']
 const clients = Object.values(cases).flatMap(({ entrants }) => entrants.map((label) => [label.split(':')[0]]))
 const chosenClients = choose('client', flags.clients?.split(','), Object.fromEntries(clients))
-const chosenCases = choose('case', positionals.length ? positionals : ['usual'], { ...groups, ...cases })
+const chosenCases = choose('case', positionals.length ? positionals : usual, { ...groups, ...cases })
 const plan = flags.quick ? { warmUpMs: 1000, roundMs: 250, rounds: 3 } : { warmUpMs: 4000, roundMs: 1000, rounds: 7 }
 plan.rounds = Number(flags.rounds) || plan.rounds
 
@@ -28,13 +44,15 @@ plan.rounds = Number(flags.rounds) || plan.rounds
  * @returns {Promise<Results>}
  */
 async function measure(name, labels) {
-  const { once } = cases[name]
-  const mocks = startProcess(CHILD)
+  const { once, mocks, mocksApart } = cases[name]
+  const hosts = Array.from({ length: mocksApart ? mocks.length : 1 }, () => startProcess(CHILD))
   const entrants = labels.map((label) => ({ label, child: startProcess(CHILD), rounds: /** @type {Figures[]} */ ([]) }))
   try {
-    const endpoints = await mocks.call('startMocks', name)
+    const endpoints = []
+    for (const index of mocks.keys()) endpoints.push(await (hosts[index] ?? hosts[0]).call('startMock', name, index))
     for (const { label, child } of entrants) {
-      const [client, size = endpoints.length] = label.split(':')
+      if (label.endsWith(BEFORE)) await child.call('useCheckout', against)
+      const [client, size = endpoints.length] = label.replace(BEFORE, '').split(':')
       await child.call('prepare', name, { client, size: Number(size), endpoints, quick: flags.quick })
       if (!once) await child.call('round', plan.warmUpMs)
     }
@@ -44,7 +62,7 @@ async function measure(name, labels) {
     }
     return new Map(entrants.map(({ label, rounds }) => [label, rounds]))
   } finally {
-    await Promise.all([mocks, ...entrants.map(({ child }) => child)].map((child) => child.stop()))
+    await Promise.all([...hosts, ...entrants.map(({ child }) => child)].map((child) => child.stop()))
   }
 }
 
@@ -58,6 +76,8 @@ function valueOf(results, { figure, of = 'breakwater', over, minus }) {
   const own = results.get(of)
   const other = results.get(over ?? minus ?? of)
   if (!own || !other) return
+  // Not every case measures CPU time.
+  if (over?.endsWith(BEFORE) && !(figure in own[0])) return
   return median(
     own.map(({ [figure]: value }, round) => {
       if (over) return value / other[round][figure]
@@ -89,14 +109,33 @@ function report({ baseline, targets }, results) {
   return verdicts.every(Boolean)
 }
 
+/**
+ * The case with no peers: each of our entrants runs beside itself on the other build.
+ * @param {Case} benchmark
+ * @returns {Case}
+ */
+function besideBefore(benchmark) {
+  const ours = benchmark.entrants.filter((label) => label.includes('breakwater'))
+  return {
+    ...benchmark,
+    entrants: ours.flatMap((label) => [label, label + BEFORE]),
+    baseline: undefined,
+    targets: [
+      ...benchmark.targets,
+      ...ours.flatMap((of) => CPU_FIGURES.map((figure) => ({ figure, of, over: of + BEFORE, max: MOST_CPU_RISE }))),
+    ],
+  }
+}
+
 const missed = []
 console.log(describeMachine() + (flags.quick ? '. A quick run: too short to quote.' : ''))
 for (const name of chosenCases.flatMap((chosen) => groups[chosen] ?? chosen)) {
-  const labels = cases[name].entrants.filter((label) => chosenClients.includes(label.split(':')[0]))
+  const benchmark = against ? besideBefore(cases[name]) : cases[name]
+  const labels = benchmark.entrants.filter((label) => chosenClients.includes(label.split(/[: ]/)[0]))
   if (!labels.length) continue
   console.log(`\n## ${name}: ${cases[name].about}\n`)
   try {
-    if (!report(cases[name], await measure(name, labels))) missed.push(name)
+    if (!report(benchmark, await measure(name, labels))) missed.push(name)
   } catch (error) {
     console.log(`FAILED ${error instanceof Error ? error.message : error}`)
     missed.push(name)

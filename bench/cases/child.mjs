@@ -2,13 +2,14 @@
 import { startMockProvider } from '../../js/testing/index.mjs'
 import { cases } from './index.mjs'
 
+export { useCheckout } from '../lib/subject.mjs'
+
 /** @type {import('./index.mjs').Round} */
 export let round
 
-/** @param {string} name */
-export async function startMocks(name) {
-  const mocks = await Promise.all(cases[name].mocks.map((options) => startMockProvider({ record: false, ...options })))
-  return mocks.map(({ endpoint }) => endpoint)
+/** @param {string} name @param {number} index */
+export async function startMock(name, index) {
+  return (await startMockProvider({ record: false, ...cases[name].mocks[index] })).endpoint
 }
 
 /**

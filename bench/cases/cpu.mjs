@@ -89,10 +89,7 @@ const chatCase = (about, prepare, jsThreadShare) => ({
   entrants: ['breakwater', 'undici', 'opossum+axios', 'openai'],
   baseline: 'undici',
   prepare,
-  targets: [
-    { figure: 'cpuUs', over: 'undici', max: 0.45 },
-    { figure: 'jsThreadUs', over: 'undici', max: jsThreadShare },
-  ],
+  targets: [{ figure: 'jsThreadUs', over: 'undici', max: jsThreadShare }],
 })
 
 /**

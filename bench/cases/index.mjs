@@ -4,6 +4,7 @@ import { latencyCases } from './latency.mjs'
 import { lengthCases } from './length.mjs'
 import { memoryCases } from './memory.mjs'
 import { observeCases } from './observe.mjs'
+import { stallCases } from './stalls.mjs'
 import { sweepCases } from './sweep/index.mjs'
 
 /** @import { MockOptions } from '../../js/testing/index.js' */
@@ -14,6 +15,7 @@ import { sweepCases } from './sweep/index.mjs'
  * @typedef {object} Case
  * @property {string} about
  * @property {MockOptions[]} mocks Started in one process, which all entrants call.
+ * @property {boolean} [mocksApart] A process for each, where a busy one must not delay another.
  * @property {string[]} entrants One process each. A client's name, and after a colon a number for `prepare`.
  * @property {string} [baseline] The entrant that the others' CPU time is shown as a share of.
  * @property {boolean} [once] One round and no warm-up.
@@ -33,10 +35,14 @@ import { sweepCases } from './sweep/index.mjs'
  * @property {number} [max]
  */
 
-const usualCases = { ...cpuCases, ...latencyCases, ...lengthCases, ...memoryCases, ...observeCases }
+const usualCases = { ...cpuCases, ...latencyCases, ...lengthCases, ...memoryCases, ...observeCases, ...stallCases }
 
 /** @type {Record<string, Case>} */
 export const cases = { ...usualCases, ...sweepCases }
 
 /** Names that stand for several cases. @type {Record<string, string[]>} */
-export const groups = { usual: Object.keys(usualCases), sweep: Object.keys(sweepCases) }
+export const groups = {
+  usual: Object.keys(usualCases),
+  sweep: Object.keys(sweepCases),
+  stalls: Object.keys(stallCases),
+}

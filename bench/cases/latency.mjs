@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { clients } from '../lib/clients.mjs'
-import { HIGH_LIMITS, keepInFlight, MB, peakMemory, startCpuClock } from '../lib/measure.mjs'
+import { HIGH_LIMITS, keepInFlight, MB, now, peakMemory, startCpuClock } from '../lib/measure.mjs'
 import { makePrompt, requestFor, verify } from '../lib/prompts.mjs'
 import { median, percentile } from '../lib/report.mjs'
 
@@ -11,9 +11,6 @@ import { median, percentile } from '../lib/report.mjs'
 
 const prompt = makePrompt(0, 300)
 const OPEN_STREAMS = 2000
-
-/** Milliseconds on a clock that all processes of a machine share. */
-const now = () => Number(process.hrtime.bigint()) / 1e6
 
 /** @param {number[]} times */
 const summarise = (times) => ({ medianMs: median(times), p99Ms: percentile(times, 99) })

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { clients } from '../lib/clients.mjs'
 import { heldMemory, HIGH_LIMITS, keepInFlight, MB, peakMemory } from '../lib/measure.mjs'
 import { makePrompt, requestFor, verify } from '../lib/prompts.mjs'
+import { loadSubject } from '../lib/subject.mjs'
 
 /** @import { MockRequest } from '../../js/testing/index.js' */
 /** @import { Case } from './index.mjs' */
@@ -47,7 +48,7 @@ export const memoryCases = {
     entrants: ['breakwater:10000', 'breakwater:100000'],
     once: true,
     async prepare({ endpoints: [endpoint], size }) {
-      const { ProtectedClient } = await import('../../index.mjs')
+      const { ProtectedClient } = await loadSubject()
       const client = new ProtectedClient({ ...endpoint, limits: { maxConcurrent: 1 } })
       const status = () => client.getStatus().providers[0]
       const body = JSON.stringify({ model: endpoint.model, ...requestFor(prompt) })
@@ -107,7 +108,7 @@ export const memoryCases = {
     entrants: ['breakwater:50000', 'breakwater:500000'],
     once: true,
     async prepare({ endpoints: [endpoint], size, quick }) {
-      const { ProtectedClient } = await import('../../index.mjs')
+      const { ProtectedClient } = await loadSubject()
       const total = quick ? size / 10 : size
       function* items() {
         for (let index = 0; index < total; index++) yield makePrompt(`${index} of ${total}`, 300)

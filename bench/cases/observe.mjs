@@ -4,6 +4,7 @@ import { HIGH_LIMITS } from '../lib/measure.mjs'
 import { makePrompt, requestFor } from '../lib/prompts.mjs'
 import { median, percentile } from '../lib/report.mjs'
 import { growth, NOISE_MB } from './memory.mjs'
+import { loadSubject } from '../lib/subject.mjs'
 
 /** @type {Record<string, import('./index.mjs').Case>} */
 export const observeCases = {
@@ -12,7 +13,7 @@ export const observeCases = {
     mocks: Array.from({ length: 4 }, (_, index) => ({ model: `model-${index}`, limits: HIGH_LIMITS })),
     entrants: ['breakwater'],
     async prepare({ endpoints }) {
-      const { ProtectedClient } = await import('../../index.mjs')
+      const { ProtectedClient } = await loadSubject()
       const providers = endpoints.map((endpoint) => ({ ...endpoint, price: { input: 1, output: 4 } }))
       const client = new ProtectedClient({ providers })
       for (const { model } of endpoints) await client.chatCompletion({ ...requestFor(makePrompt(0, 300)), model })
@@ -36,7 +37,7 @@ export const observeCases = {
     entrants: ['breakwater'],
     once: true,
     async prepare({ endpoints: [endpoint], quick }) {
-      const { ProtectedClient } = await import('../../index.mjs')
+      const { ProtectedClient } = await loadSubject()
       const client = new ProtectedClient({ ...endpoint, maxRetries: 0, circuitBreaker: false, fallback: 'Sorry' })
       const request = requestFor(makePrompt(0, 300))
       const series = () => client.monitor.toPrometheus().split('\n').length

@@ -2,6 +2,7 @@
 // Given several providers, the peers try them in order, as an application would by hand.
 import { setTimeout as sleep } from 'node:timers/promises'
 import { frameworks } from './frameworks.mjs'
+import { loadSubject } from './subject.mjs'
 
 /** @import { ChatChunk, ChatCompletion, ChatRequest, EmbeddingRequest, Embeddings } from '../../js/chat.js' */
 /** @import { Limits, MockProvider } from '../../js/testing/index.js' */
@@ -15,8 +16,8 @@ import { frameworks } from './frameworks.mjs'
  * @property {(request: EmbeddingRequest) => Promise<Embeddings>} [embeddings]
  *
  * @typedef {object} Settings
- * @property {{ timeout?: number, hedge?: boolean, redis?: string }} [options] Peers get the timeout, and bottleneck
- *   the Redis; none of them can hedge.
+ * @property {{ timeout?: number, deadline?: number, hedge?: boolean, redis?: string }} [options] Peers get the
+ *   timeout, and bottleneck the Redis; none of them can hedge, or has a deadline.
  * @property {(Limits | undefined)[]} [limits] Each provider's true limits. Only bottleneck is told them.
  *
  * @typedef {(endpoints: Endpoint[], settings?: Settings) => Promise<Client>} Factory
@@ -40,7 +41,7 @@ const inOrder = (providers) =>
 
 /** @type {Factory} */
 async function breakwater(providers, { options } = {}) {
-  const { ProtectedClient } = await import('../../index.mjs')
+  const { ProtectedClient } = await loadSubject()
   const client = new ProtectedClient({ providers, ...options })
   return {
     chat: (request, priority) => client.chatCompletion(request, priority ? { priority } : undefined),
@@ -134,7 +135,7 @@ const openai = (endpoints, { options } = {}) =>
 
 /** @type {Factory} */
 async function openaiBehindBreakwater(providers, { options } = {}) {
-  const { ProtectedClient } = await import('../../index.mjs')
+  const { ProtectedClient } = await loadSubject()
   return openaiWith([providers[0]], () => new ProtectedClient({ providers, ...options }).optionsFor('openai'))
 }
 

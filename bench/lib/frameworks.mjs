@@ -1,4 +1,5 @@
 // The Vercel AI SDK and LangChain as clients, each on its own fetch and behind `optionsFor`.
+import { loadSubject } from './subject.mjs'
 
 /** @import { SdkOptions } from '../../index.js' */
 /** @import { ChatRequest } from '../../js/chat.js' */
@@ -24,7 +25,7 @@ async function* chunksOf(pieces) {
  * @param {Endpoint[]} providers
  */
 async function optionsFor(sdk, providers) {
-  const { ProtectedClient } = await import('../../index.mjs')
+  const { ProtectedClient } = await loadSubject()
   return new ProtectedClient({ providers }).optionsFor(sdk)
 }
 

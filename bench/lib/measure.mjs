@@ -4,6 +4,9 @@ import { getHeapStatistics } from 'node:v8'
 
 export const MB = 1024 * 1024
 
+/** Milliseconds on a clock that all processes of a machine share. */
+export const now = () => Number(process.hrtime.bigint()) / 1e6
+
 /** Never reached, but reported in the headers of every reply. */
 export const HIGH_LIMITS = { rpm: 60_000_000, tpm: 100_000_000_000 }
 

@@ -26,11 +26,12 @@ export function begin() {
   const { providers, outage, change } = storm
   start = performance.now()
   mocks.forEach((mock, index) => mock.set(providers[index]))
-  if (change) setTimeout(() => mocks[0].set({ limits: change.limits }), change.at)
-  if (outage) {
-    setTimeout(() => mocks[0].set({ outage: outage.reply }), outage.from)
-    setTimeout(() => mocks[0].set({ outage: undefined }), outage.to)
+  if (change) {
+    const { at, ...behaviour } = change
+    setTimeout(() => mocks[0].set(behaviour), at)
   }
+  if (outage) setTimeout(() => mocks[0].set({ outage: outage.reply }), outage.from)
+  if (outage?.to) setTimeout(() => mocks[0].set({ outage: undefined }), outage.to)
 }
 
 export function report() {

@@ -50,7 +50,7 @@ const plotPath = flags.plot ?? docsPlot
  * @param {Seen} seen
  * @returns {Figures}
  */
-function figuresOf({ idealMs, load, outage }, { outcomes, elapsedMs }, { stats, sends }) {
+function figuresOf({ idealMs, load, outage, mostAnswers, options }, { outcomes, elapsedMs }, { stats, sends }) {
   /** @type {(key: 'received' | 'rateLimited') => number} */
   const perCall = (key) => stats.reduce((sum, provider) => sum + provider[key], 0) / outcomes.length
   /** @type {(some: Outcome[], percent: number) => number} */
@@ -59,9 +59,12 @@ function figuresOf({ idealMs, load, outage }, { outcomes, elapsedMs }, { stats, 
       some.map(({ ms }) => ms),
       percent,
     )
-  const back = outage && sends.find(({ provider, ms, status }) => provider === 0 && ms >= outage.to && status === 200)
+  const backAt = outage?.to ?? Infinity
+  const back = sends.find(({ provider, ms, status }) => provider === 0 && ms >= backAt && status === 200)
+  // The peers have no deadline, but an answer that comes after it is of as little use from them.
+  const inTime = outcomes.filter(({ answered, ms }) => answered && ms <= (options?.deadline ?? Infinity))
   return {
-    answeredPct: (100 * outcomes.filter(({ answered }) => answered).length) / outcomes.length,
+    answeredPct: (100 * inTime.length) / outcomes.length,
     seconds: elapsedMs / 1000,
     p90Ms: latency(outcomes, 90),
     p99Ms: latency(outcomes, 99),
@@ -76,7 +79,15 @@ function figuresOf({ idealMs, load, outage }, { outcomes, elapsedMs }, { stats, 
     }),
     ...(stats.length > 1 && { firstServed: stats[0].served }),
     ...(outage && { faulted: stats[0].failed }),
-    ...(back && { backAfterMs: back.ms - outage.to }),
+    ...(back && { backAfterMs: back.ms - backAt }),
+    ...(mostAnswers && {
+      ofPossiblePct: (100 * inTime.length) / mostAnswers,
+      refusalP50Ms: latency(
+        outcomes.filter(({ answered }) => !answered),
+        50,
+      ),
+      abandonedPct: (100 * stats[0].aborted) / stats[0].served,
+    }),
   }
 }
 
@@ -104,10 +115,11 @@ async function runStorm(name, client) {
  * @param {Storm} storm
  * @param {Figures} figures
  */
-function meetsTargets({ max, min }, figures) {
+function meetsTargets({ max, min, mostAnswers }, figures) {
+  const least = { ...(!mostAnswers && { answeredPct: 100 }), ...(!scaled && min) }
   console.log()
   return [
-    ...Object.entries({ answeredPct: 100, ...(!scaled && min) }).map(([key, min]) => judge(key, figures[key], { min })),
+    ...Object.entries(least).map(([key, min]) => judge(key, figures[key], { min })),
     ...Object.entries(scaled ? {} : max).map(([key, max]) => judge(key, figures[key], { max })),
   ].every(Boolean)
 }

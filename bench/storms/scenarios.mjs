@@ -1,4 +1,5 @@
 // The storms: what the providers do, what load arrives, and what llm-breakwater must reach. Times are in milliseconds.
+import { servedInSlots } from './slots.mjs'
 
 /** @import { Behaviour } from '../../js/testing/index.js' */
 
@@ -9,11 +10,12 @@
  * @typedef {object} Storm
  * @property {string} about
  * @property {Behaviour[]} providers
- * @property {{ from: number, to: number, reply: Behaviour['outage'] }} [outage] Of the first provider.
- * @property {{ at: number, limits: Behaviour['limits'] }} [change] Of the first provider.
+ * @property {{ from: number, to?: number, reply: Behaviour['outage'] }} [outage] Of the first provider.
+ * @property {{ at: number } & Behaviour} [change] Of the first provider.
  * @property {{ atOnce?: number, steady?: Arrivals, urgent?: Arrivals, tokens?: number[] }} load
  * @property {import('../lib/clients.mjs').Settings['options']} [options] All that a client is told besides addresses.
  * @property {number} [idealMs] The soonest that the limits allow the last answer.
+ * @property {number} [mostAnswers] All that the limits allow while calls arrive. Given, not every call can be answered.
  * @property {Record<string, number>} max
  * @property {Record<string, number>} [min] Besides answering every call.
  */
@@ -32,6 +34,8 @@ export function storms(scale) {
   /** @type {(perSecond: number, seconds: number) => Arrivals} */
   const arrivals = (perSecond, seconds) => ({ perSecond: perSecond * scale.rate, seconds })
   const perSecond = { rpm: n(6000), burst: n(100) }
+  /** @type {[number, number]} */
+  const varied = [ms(200), ms(800)]
   const unannounced = { burst: n(50), headers: false }
 
   return {
@@ -146,6 +150,41 @@ export function storms(scale) {
       load: { steady: arrivals(100, 15) },
       options: { hedge: true },
       max: { p99Ms: 600, sentPerCall: 1.06 },
+    },
+    overload: {
+      about: 'Twice the limit for 20 s, and each call has 5 s: the rest should hear at once, and cost nothing',
+      providers: [provider({ limits: { rpm: n(3000), burst: n(50) }, latency: [ms(500), ms(2000)] })],
+      load: { steady: arrivals(100, 20) },
+      options: { deadline: ms(5000) },
+      mostAnswers: n(1050),
+      max: { abandonedPct: 2, refusalP50Ms: 250 },
+      min: { ofPossiblePct: 100 },
+    },
+    silent: {
+      about: 'The preferred provider falls silent for good, and no timeout or hedge is set',
+      providers: [provider({ latency: varied }), provider({ latency: varied })],
+      outage: { from: 4000, reply: { fault: 'hang' } },
+      load: { steady: arrivals(30, 16) },
+      max: { p99Ms: 7000 },
+    },
+    longAnswers: {
+      about: "The preferred provider's answers grow to 12 s, which is no reason to pay twice",
+      providers: [provider({ latency: varied }), provider({ latency: varied })],
+      change: {
+        at: 4000,
+        reply: ({ body }) => ((body?.max_tokens ?? body?.max_completion_tokens) ? undefined : { delay: ms(12_000) }),
+      },
+      load: { steady: arrivals(30, 12) },
+      max: { sentPerCall: 1.03 },
+      min: { firstServed: 340 },
+    },
+    selfHosted: {
+      about: 'A server that works on 16 requests at a time, and lets the rest wait until they time out',
+      providers: [provider({ reply: servedInSlots(n(16), varied) })],
+      load: { atOnce: n(600), urgent: { ...arrivals(2, 8), from: 8000 } },
+      options: { timeout: ms(4000) },
+      idealMs: ms(19_500),
+      max: { overIdeal: 1.15, urgentP99Ms: 2000 },
     },
   }
 }

@@ -8,6 +8,7 @@ import { makePrompt, MULTILINGUAL, verify } from '../../lib/prompts.mjs'
 import { steadily, WORDS } from '../cpu.mjs'
 import { beside } from './beside.mjs'
 import { chinese, conversation, image, prompt, tools } from './inputs.mjs'
+import { loadSubject } from '../../lib/subject.mjs'
 
 /** @import { ClientOptions } from '../../../index.js' */
 /** @import { MockOptions } from '../../../js/testing/index.js' */
@@ -36,7 +37,7 @@ const TLS = JSON.parse((process.env.BENCH_CERTIFICATE ??= JSON.stringify(certifi
 
 /** @param {Endpoint} endpoint @param {ClientOptions} [options] */
 async function protectedClient(endpoint, options) {
-  const { ProtectedClient } = await import('../../../index.mjs')
+  const { ProtectedClient } = await loadSubject()
   return new ProtectedClient({ ...endpoint, ...options })
 }
 
@@ -161,7 +162,7 @@ export const callCases = {
     ...beside(['openai']),
     async prepare({ client, endpoints: [endpoint] }) {
       const { question, request } = prompt()
-      const [{ ProtectedClient }, { OpenAI }] = await Promise.all([import('../../../index.mjs'), import('openai')])
+      const [{ ProtectedClient }, { OpenAI }] = await Promise.all([loadSubject(), import('openai')])
       const body = /** @type {any} */ ({ model: endpoint.model, ...request })
       const own = () => new ProtectedClient(endpoint).chatCompletion(request)
       const ask = client === 'breakwater' ? own : () => new OpenAI(endpoint).chat.completions.create(body)

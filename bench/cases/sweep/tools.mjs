@@ -4,19 +4,19 @@ import { setImmediate } from 'node:timers/promises'
 import { keepInFlight } from '../../lib/measure.mjs'
 import { steadily } from '../cpu.mjs'
 import { beside } from './beside.mjs'
+import { loadSubject } from '../../lib/subject.mjs'
 
 /** @import { Case } from '../index.mjs' */
 
 /** @typedef {Record<string, () => Promise<(work: () => Promise<number>) => Promise<unknown>>>} Runners */
 
-const LOT = 1000
+const PER_TURN = 1000
 const ENDPOINT = { baseURL: 'http://127.0.0.1:9/v1', apiKey: 'key' }
-const own = () => import('../../../index.mjs')
 
 /** @type {Runners} */
 const queues = {
   async breakwater() {
-    const queue = new (await own()).GlobalRequestQueue({ minRequestInterval: 0, jitter: [0, 0], maxConcurrent: 8 })
+    const queue = new (await loadSubject()).GlobalRequestQueue({ minRequestInterval: 0, jitter: [0, 0], maxConcurrent: 8 })
     return (work) => queue.enqueue(work)
   },
   async 'p-queue'() {
@@ -28,7 +28,7 @@ const queues = {
 /** Each with SafeRetryHandler's defaults, as far as it has the settings. opossum has no retries. @type {Runners} */
 const guards = {
   async breakwater() {
-    const handler = new (await own()).SafeRetryHandler()
+    const handler = new (await loadSubject()).SafeRetryHandler()
     return (work) => handler.execute(work)
   },
   async cockatiel() {
@@ -59,7 +59,7 @@ const toolCase = (about, makers, use, inFlight = 1) => ({
   async prepare({ client }) {
     const once = use(await makers[client]())
     // Timers and finalizers run only between turns of the event loop.
-    return steadily(() => keepInFlight(inFlight, (started) => started < LOT, once).then(() => setImmediate()), 1, LOT)
+    return steadily(() => keepInFlight(inFlight, (started) => started < PER_TURN, once).then(() => setImmediate()), 1, PER_TURN)
   },
 })
 
@@ -68,13 +68,13 @@ const trivialWork = (run) => async (/** @type {number} */ index) => assert((awai
 
 /** @type {Record<string, Case>} */
 export const toolCases = {
-  queue: toolCase('GlobalRequestQueue, with 8 running and 992 waiting', queues, trivialWork, LOT),
+  queue: toolCase('GlobalRequestQueue, with 8 running and 992 waiting', queues, trivialWork, PER_TURN),
   'queue-idle': toolCase('GlobalRequestQueue, with nothing waiting', queues, trivialWork),
   retry: toolCase('SafeRetryHandler around work that succeeds, 64 at a time', guards, trivialWork, 64),
   create: toolCase(
     'Creating a client and dropping it',
     {
-      breakwater: async () => (await own()).ProtectedClient,
+      breakwater: async () => (await loadSubject()).ProtectedClient,
       openai: async () => (await import('openai')).OpenAI,
     },
     (Client) => async () => Reflect.construct(Client, [ENDPOINT]),
