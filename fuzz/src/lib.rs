@@ -1,8 +1,6 @@
 //! What the targets share: the engine splices JSON text unparsed, so whatever it passes must really be JSON.
 
-use llm_breakwater::wire::answer::Shape;
-use llm_breakwater::wire::assemble::Assembler;
-use llm_breakwater::wire::chunks::{Chunk, ChunkReader};
+use llm_breakwater::wire::{Dialect, Reader, catalog};
 use serde::de::IgnoredAny;
 
 /// serde_json, when it ignores values, checks the grammar alone, as `JSON.parse` does.
@@ -15,19 +13,20 @@ pub fn assert_object(text: &str) {
     assert!(is_json(text) && text.trim_start().starts_with('{'), "not a JSON object: {text}");
 }
 
-/// Reads events as the engine does, up to the first failure.
-pub fn check_stream<'a>(shape: Shape, events: impl IntoIterator<Item = &'a str>) {
-    let (mut reader, mut assembler) = (ChunkReader::new(shape), Assembler::default());
-    for event in events {
-        match reader.read(event) {
-            Chunk::Content | Chunk::Preamble => {
-                assert_object(event);
-                assembler.push(event);
-            }
-            Chunk::Skip => {}
-            Chunk::Done => break,
-            Chunk::Failed(_) => return,
-        }
+/// Every provider of the catalog, and one that is not in it.
+pub fn dialects() -> impl Iterator<Item = Dialect> {
+    let named = catalog::names().filter_map(catalog::by_name);
+    let profiles = named.chain(["localhost", "a.openai.azure.com"].map(catalog::by_host));
+    profiles.map(|profile| Dialect::new(None, profile, Default::default()))
+}
+
+/// Reads each line as one event.
+pub fn check_stream(reader: &Reader, lines: &str) {
+    let mut stream = reader.stream();
+    for line in lines.lines() {
+        stream.feed(format!("data: {line}\n\n").as_bytes());
     }
-    assert_object(&assembler.finish());
+    stream.close();
+    assert!(is_json(&format!("[{}]", stream.take_output())));
+    stream.completion().inspect(|whole| assert_object(whole));
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use bytes::Bytes;
 use futures_util::FutureExt;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, Method};
@@ -13,13 +12,10 @@ use super::lane::Permit;
 use super::options::CallOptions;
 use super::stream::OpenStream;
 use crate::net::{HttpReply, NetError};
-use crate::wire::adapt::Operation;
-use crate::wire::answer::{Shape, TokenUsage, read_answer};
-use crate::wire::anthropic;
-use crate::wire::catalog::Api;
 use crate::wire::classify::{Class, Refusal, classify};
 use crate::wire::limit_signals::{allows_no_requests, read_signals};
-use crate::wire::sdk::{Head, Target};
+use crate::wire::sdk::Head;
+use crate::wire::{Answer, Operation, Prepared, Request, TokenUsage};
 
 const REQUEST_ID_HEADERS: [&str; 3] = ["x-request-id", "request-id", "apim-request-id"];
 /// A verbatim reply that is known to be no longer is read whole. Others, such as speech, are passed on as they come.
@@ -29,18 +25,10 @@ const ERROR_BODY_WAIT: Duration = Duration::from_secs(3);
 pub struct Attempt {
     pub client: Arc<Client>,
     pub provider: usize,
-    pub operation: Operation,
-    pub target: Option<Arc<Target>>,
-    pub body: Bytes,
-    pub stream: Option<StreamWish>,
+    pub request: Request,
+    pub prepared: Prepared,
     pub options: Arc<CallOptions>,
     pub permit: Permit,
-}
-
-#[derive(Clone, Copy)]
-pub struct StreamWish {
-    /// The usage chunk was asked for by us, and would surprise a caller that reads `choices[0]`.
-    pub hides_usage: bool,
 }
 
 pub enum Content {
@@ -78,17 +66,9 @@ impl Attempt {
 
     async fn exchange(mut self) -> Result<Reply, Fault> {
         let endpoint = &self.client.upstreams[self.provider].options.endpoint;
-        let (method, path, shape) = match (self.operation, self.target.as_deref()) {
-            (Operation::Chat, _) => (Method::POST, None, Shape::Chat),
-            (Operation::Embeddings, _) => (Method::POST, Some("/embeddings"), Shape::Embeddings),
-            (_, Some(Target::Responses { .. })) => (Method::POST, Some("/responses"), Shape::Other),
-            (_, Some(Target::Verbatim { method, path, .. })) => (method.clone(), Some(path.as_str()), Shape::Other),
-            (Operation::Other, None) => (Method::GET, Some("/models"), Shape::Other),
-        };
-        let body = std::mem::take(&mut self.body);
-        let HttpReply { status, headers, mut body } = endpoint.send(method, path, &self.options.headers, body).await?;
+        let HttpReply { status, headers, mut body } = endpoint.send(&self.prepared, &self.options.headers).await?;
         let request_id = REQUEST_ID_HEADERS.iter().find_map(|name| Some(headers.get(*name)?.to_str().ok()?.to_owned()));
-        let (api, per_day) = (endpoint.dialect.api, endpoint.dialect.profile.requests_per_day);
+        let per_day = endpoint.dialect.profile.requests_per_day;
         let signals = |error_body: Option<&str>| read_signals(&headers, error_body, per_day, SystemTime::now());
 
         let (refusal, text) = if !(200..300).contains(&status) {
@@ -100,19 +80,19 @@ impl Attempt {
                 refusal.class = Class::Quota;
             }
             (refusal, text)
-        } else if let Some(Target::Verbatim { method, .. }) = self.target.as_deref() {
+        } else if self.request.operation() == Operation::Verbatim {
             self.permit.accepted(Instant::now(), &signals(None));
             let mut stream = OpenStream::verbatim(body, Head::of(status, &headers), self.permit);
             // The usage in a record that is only looked up was paid for before.
             if is_short(&headers) {
-                stream.read_whole(method == Method::POST).await?
+                stream.read_whole(self.prepared.method == Method::POST).await?
             } else {
                 stream.first_content().await?
             }
             return Ok(Reply { content: Content::Stream(stream), request_id });
-        } else if let Some(wish) = self.stream.filter(|_| !is_document(&headers)) {
+        } else if self.request.is_stream() && !is_document(&headers) {
             self.permit.accepted(Instant::now(), &signals(None));
-            let mut stream = OpenStream::of_events(body, api, shape, wish, self.permit);
+            let mut stream = OpenStream::of_events(body, self.prepared.reader.stream(), self.permit);
             match stream.first_content().await {
                 Ok(()) => return Ok(Reply { content: Content::Stream(stream), request_id }),
                 Err(Fault::Refused { refusal, .. }) => {
@@ -124,15 +104,15 @@ impl Attempt {
         } else {
             self.permit.accepted(Instant::now(), &signals(None));
             let text = body.text().await?;
-            let json = if api == Api::Anthropic { anthropic::completion(&text).unwrap_or(text) } else { text };
-            match read_answer(&json, shape) {
-                // Only a chat completion can be turned into the stream that was asked for.
-                Ok(_) if self.stream.is_some() && shape != Shape::Chat => return Err(Fault::Cut),
-                Ok(summary) => {
-                    self.permit.succeeded(summary.usage.as_ref());
-                    return Ok(Reply { content: Content::Whole { json, usage: summary.usage }, request_id });
+            match self.prepared.reader.answer(text) {
+                Ok(Answer { json, usage }) => {
+                    self.permit.succeeded(usage.as_ref());
+                    return Ok(Reply { content: Content::Whole { json, usage }, request_id });
                 }
-                Err(refusal) => (Box::new(refusal), json),
+                Err(refusal) => {
+                    let error = serde_json::json!({ "error": refusal.error }).to_string();
+                    (refusal, error)
+                }
             }
         };
         let signals = signals(Some(&text));

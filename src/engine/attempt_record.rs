@@ -11,8 +11,7 @@ use super::event::Event;
 use super::failure::{Code, Failure};
 use crate::monitor::millis;
 use crate::monitor::tally::AttemptResult;
-use crate::wire::answer::TokenUsage;
-use crate::wire::catalog::Api;
+use crate::wire::TokenUsage;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -94,11 +93,7 @@ impl AttemptRecord {
             let upstream = &client.upstreams[provider];
             let (endpoint, started) = (&upstream.options.endpoint, millis(now - call_started));
             let (host, port) = endpoint.address();
-            let vendor = match (endpoint.dialect.profile.name, endpoint.dialect.api) {
-                ("generic", Api::OpenAi) => "openai",
-                ("generic", Api::Anthropic) => "anthropic",
-                (name, _) => name,
-            };
+            let vendor = endpoint.dialect.vendor();
             let start = AttemptStart { number, purpose, provider: &upstream.name, vendor, host, port, model, started };
             client.emit(call, Event::AttemptStart(start));
         }

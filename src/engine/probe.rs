@@ -12,13 +12,9 @@ use super::runtime;
 use crate::net::NetError;
 use crate::node::message::Message;
 use crate::policy::limiter::Cost;
-use crate::wire::adapt::Operation;
+use crate::wire::Request;
 use crate::wire::classify::Class;
-use crate::wire::request::Request;
-use crate::wire::sdk::Target;
-
-const CHAT: &str = r#"{"messages":[{"role":"user","content":"hi"}],"max_tokens":1}"#;
-const EMBEDDING: &str = r#"{"input":"hi"}"#;
+use crate::wire::is_lane_name;
 
 pub fn start(client: &Arc<Client>) {
     let Some(interval) = client.options.probes.interval else { return };
@@ -48,25 +44,17 @@ async fn repeat(client: Weak<Client>, provider: usize, interval: Duration) {
 
 async fn probe(client: &Arc<Client>, provider: usize, call: u32) -> Option<()> {
     let (upstream, options, started) = (&client.upstreams[provider], CallOptions::standard(), Instant::now());
-    let last_used = || upstream.memberships().into_iter().map(|(model, _)| model).rfind(|it| !Target::is_lane_name(it));
+    let last_used = || upstream.memberships().into_iter().map(|(model, _)| model).rfind(|it| !is_lane_name(it));
     let model = upstream.options.model.clone().or_else(last_used);
     let model = model.as_deref().filter(|model| !model.is_empty());
-    let (operation, json) = match model {
-        Some(model) if model.contains("embed") => (Operation::Embeddings, EMBEDDING),
-        Some(_) => (Operation::Chat, CHAT),
-        None => (Operation::Other, "{}"),
-    };
-    let body = match operation {
-        Operation::Other => Default::default(),
-        _ => upstream.options.endpoint.dialect.body(&Request::assemble(json, "-", &[]).ok()?, operation, model).ok()?,
-    };
+    let request = Request::probe(model);
+    let prepared = upstream.options.endpoint.dialect.prepare(&request, model).ok()?;
     let limit = client.options.probes.timeout;
     // A probe never waits in line: the calls there will show how the provider is.
     let ask = Ask::plain(Place::last(u32::MAX), Cost { prompt: 8, max_output: 1 }, started + limit);
     let permit = upstream.membership(model, &options.headers).lane.admit_probe(started, ask).await?;
     let trial = Gate::admit(client, provider, call, started).filter(Gate::is_trial);
-    let attempt =
-        Attempt { client: client.clone(), provider, operation, target: None, body, stream: None, options, permit };
+    let attempt = Attempt { client: client.clone(), provider, request: request.clone(), prepared, options, permit };
     let result = attempt.run(limit).await;
 
     let now = Instant::now();
@@ -76,7 +64,7 @@ async fn probe(client: &Arc<Client>, provider: usize, call: u32) -> Option<()> {
         Err(Fault::Refused { refusal, .. }) if refusal.class == Class::BadRequest => None,
         Err(Fault::Refused { refusal, .. }) if refusal.class == Class::RateLimit => return None,
         Err(Fault::Wire(NetError::NoSocket)) => return None,
-        Err(fault) => Some(fault.describe(upstream, &CallOptions::standard(), json)),
+        Err(fault) => Some(fault.describe(upstream, &CallOptions::standard(), request.json())),
     };
     client.update(provider, call, now, None, |state| match failure {
         None => state.health.probe_passed(now, now - started),

@@ -9,7 +9,7 @@ use super::upstream::Upstream;
 use crate::monitor::reading::{Limits, ProviderStatus, Reading, Usage};
 use crate::monitor::{epoch_millis, millis};
 use crate::policy::breaker::CircuitState;
-use crate::wire::answer::TokenUsage;
+use crate::wire::TokenUsage;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,7 +49,7 @@ impl Client {
         let limits = lanes.last().map_or(upstream.options.limits, |(_, newest)| newest.lane.limits());
         let queued = lanes.iter().map(|(_, membership)| membership.lane.waiting()).sum();
         let state = upstream.state.lock();
-        let tokens = TokenUsage { input: state.input_tokens, output: state.output_tokens };
+        let tokens = TokenUsage { input: state.input_tokens, output: state.output_tokens, ..TokenUsage::default() };
         ProviderStatus {
             name: upstream.name.to_string(),
             state: state.breaker.state(),

@@ -14,8 +14,8 @@ use crate::policy::breaker::Breaker;
 use crate::policy::fleet::CircuitNews;
 use crate::policy::health::{Health, HealthState};
 use crate::policy::hedge::HedgeDelay;
-use crate::wire::answer::TokenUsage;
-use crate::wire::endpoint::is_credential;
+use crate::wire::TokenUsage;
+use crate::wire::headers::is_credential;
 
 /// Model names may come from a client's own users, so only this many are remembered.
 const MOST_MODELS: usize = 64;

@@ -1,7 +1,9 @@
 //! Unpacks the calls that left JavaScript together, as `js/bridge/outgoing.js` packs them.
 
-use crate::wire::request::MAX_REQUEST_BYTES;
-use crate::wire::write::Escaper;
+use crate::wire::MAX_REQUEST_BYTES;
+
+/// The escaper reserves six bytes for each one that it reads, so it is given a piece at a time.
+const PIECE_BYTES: usize = 8 << 10;
 
 /// Text as JavaScript holds it. Copying that out takes its thread a tenth of the time that UTF-8 would.
 pub type Utf16 = Box<dyn std::ops::Deref<Target = [u16]> + Send>;
@@ -70,6 +72,25 @@ fn fill(template: String, placeholder: &str, strings: &[String], escaper: &mut E
     }
     json.push_str(rest);
     Ok(json)
+}
+
+#[derive(Default)]
+struct Escaper {
+    quoted: Vec<u8>,
+}
+
+impl Escaper {
+    /// Appends the start of `text`, escaped and without quotes, and returns the rest.
+    fn piece<'a>(&mut self, text: &'a str, json: &mut String) -> &'a str {
+        let end = (0..=PIECE_BYTES.min(text.len())).rfind(|&end| text.is_char_boundary(end));
+        let (piece, rest) = text.split_at(end.unwrap_or(text.len()));
+        self.quoted.clear();
+        json_escape_simd::escape_into(piece, &mut self.quoted);
+        // SAFETY: the escaper writes `piece`, which is whole characters, between two ASCII quotes, and replaces
+        // only ASCII bytes, by ASCII. Checking that again would cost more than the escaping.
+        json.push_str(unsafe { str::from_utf8_unchecked(&self.quoted[1..self.quoted.len() - 1]) });
+        rest
+    }
 }
 
 struct Reader<'a> {

@@ -3,22 +3,14 @@
 //! "OpenAI-compatible" providers each refuse something that the others take. Without this table a failover would
 //! turn one provider's outage into the next one's 400.
 
-use serde::Deserialize;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Api {
-    OpenAi,
-    Anthropic,
-}
-
 #[derive(Debug)]
 pub struct Profile {
     pub name: &'static str,
     pub base_url: &'static str,
     /// The environment variables that usually hold its key, in the order to try them.
     pub key_variables: &'static [&'static str],
-    pub api: Api,
+    /// The name of its entry in `APIS`.
+    pub api: &'static str,
     /// Its `x-ratelimit-*-requests` headers count a day, not a minute.
     pub requests_per_day: bool,
 
@@ -100,7 +92,7 @@ const PLAIN: Profile = Profile {
     name: "generic",
     base_url: "",
     key_variables: &[],
-    api: Api::OpenAi,
+    api: "openai",
     requests_per_day: false,
     renames: &[],
     embedding_renames: &[],
@@ -145,7 +137,7 @@ static NAMED: [Profile; 8] = [
         name: "anthropic",
         base_url: "https://api.anthropic.com/v1",
         key_variables: &["ANTHROPIC_API_KEY"],
-        api: Api::Anthropic,
+        api: "anthropic",
         ..PLAIN
     },
     Profile {

@@ -3,24 +3,18 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use http::header::{CONTENT_TYPE, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use ring::digest::{Context, SHA256};
 use url::Url;
 
-use super::adapt::Dialect;
-use super::anthropic;
-use super::catalog::{self, Api};
+use super::catalog;
+use super::dialect::{Dialect, Prepared};
+use super::headers::{is_credential, names_a_secret};
 use crate::net::{Environment, HttpReply, HttpRequest, NetError, Transport, transport_for};
 
 /// People paste the URL of the request that they used to make.
 const PASTED_PATHS: [&str; 3] = ["/chat/completions", "/embeddings", "/messages"];
-const CREDENTIAL_WORDS: [&str; 6] = ["auth", "key", "token", "secret", "cookie", "password"];
-/// Not secret, but they choose whose account and limit a call uses.
-const ACCOUNT_HEADERS: [&str; 3] = ["openai-organization", "openai-project", "anthropic-workspace-id"];
-/// The transport writes these itself; a stale copy from an incoming request would corrupt the call.
-pub const FRAMING_HEADERS: [&str; 4] = ["content-length", "transfer-encoding", "connection", "accept-encoding"];
 
 pub type Digest = [u8; 32];
 
@@ -43,13 +37,9 @@ impl Endpoint {
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(USER_AGENT, HeaderValue::from_static(concat!("llm-breakwater/", env!("CARGO_PKG_VERSION"))));
-        let (key_header, scheme, chat_path) = match dialect.api {
-            Api::OpenAi => (AUTHORIZATION, "Bearer ", "/chat/completions"),
-            Api::Anthropic => {
-                headers.insert("anthropic-version", HeaderValue::from_static(anthropic::VERSION));
-                (HeaderName::from_static("x-api-key"), "", "/messages")
-            }
-        };
+        let super::format::KeyHeader { name: key_header, scheme } = dialect.key_header();
+        let (format, chat_path) = (dialect.api.formats[0], dialect.api.formats[0].path());
+        headers.extend(format.headers());
         if let Some(key) = key {
             let value = HeaderValue::try_from(format!("{scheme}{key}")).ok().filter(|_| key.is_ascii());
             headers.insert(key_header, value.ok_or("apiKey holds a line break or a character that no key has")?);
@@ -68,15 +58,10 @@ impl Endpoint {
         (self.base.host_str().unwrap_or_default(), self.base.port_or_known_default())
     }
 
-    /// With no `path`, to where chat completions go. The call's headers replace the endpoint's.
-    pub async fn send(
-        &self,
-        method: Method,
-        path: Option<&str>,
-        call_headers: &HeaderMap,
-        body: Bytes,
-    ) -> Result<HttpReply, NetError> {
-        let url = path.map_or_else(|| self.chat.clone(), |path| join(&self.base, path));
+    /// The call's headers replace the endpoint's.
+    pub async fn send(&self, prepared: &Prepared, call_headers: &HeaderMap) -> Result<HttpReply, NetError> {
+        let (method, body, path) = (prepared.method.clone(), prepared.body.clone(), &prepared.path);
+        let url = if path == self.dialect.api.formats[0].path() { self.chat.clone() } else { join(&self.base, path) };
         let mut headers = self.headers.clone();
         headers.extend(call_headers.clone());
         self.transport.send(HttpRequest { method, url, headers, body, is_repeatable: true }).await
@@ -102,15 +87,6 @@ impl Endpoint {
         let own = self.headers.iter().filter(|(name, _)| !call.contains_key(*name));
         own.chain(call).filter(|(name, _)| is_credential(name))
     }
-}
-
-pub fn is_credential(name: &HeaderName) -> bool {
-    let name = name.as_str();
-    ACCOUNT_HEADERS.contains(&name) || (names_a_secret(name) && !name.contains("idempotency"))
-}
-
-fn names_a_secret(name: &str) -> bool {
-    CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
 }
 
 /// Each part is preceded by its length, so that two lists never hash alike by moving a border.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::scan::{self, Raw, unescape};
+use super::json::{self, Raw, unescape};
 
 /// Ends a text that was cut short.
 pub const CUT_MARK: char = '…';
@@ -18,7 +18,7 @@ const MESSAGE_FIELDS: &[&str] = &["message", "msg", "detail", "error_description
 
 /// The provider's error object, of bounded size and without the fields that echo the request.
 pub fn find_error(body: &str) -> Option<Value> {
-    let root = scan::parse(body)?;
+    let root = json::parse(body)?;
     // Gemini wraps its error in an array.
     let root = root.items().first().copied().unwrap_or(root);
     let choices = root.get("choices").map(Raw::items).unwrap_or_default();
@@ -113,8 +113,8 @@ pub fn describe(body: &str) -> String {
     match body.trim_start().chars().next() {
         None => "the reply was empty".into(),
         Some('<') => "the reply was an HTML page, not JSON".into(),
-        _ if scan::parse(body).is_some() => "the reply was JSON with no error message".into(),
-        Some('{' | '[') => format!("the reply's JSON was cut off, malformed or nested over {} deep", scan::MAX_DEPTH),
+        _ if json::parse(body).is_some() => "the reply was JSON with no error message".into(),
+        Some('{' | '[') => format!("the reply's JSON was cut off, malformed or nested over {} deep", json::MAX_DEPTH),
         _ => "the reply was not JSON".into(),
     }
 }

@@ -1,24 +1,44 @@
 //! Bytes to meaning: the formats that providers speak, and what their replies say. Nothing here does I/O.
+//!
+//! A [`Dialect`] prepares a caller's [`Request`] for one provider, and the [`Reader`] that comes with it reads the reply.
 
-pub mod adapt;
-pub mod answer;
-pub mod anthropic;
-pub mod assemble;
+mod apis;
+mod body;
 pub mod catalog;
-pub mod chunks;
+mod chat;
 pub mod classify;
-mod draft;
+mod dialect;
+mod edits;
+mod embeddings;
 pub mod endpoint;
-mod envelope;
 mod error_body;
+mod format;
+pub mod headers;
+pub mod json;
 pub mod limit_signals;
+mod messages;
+mod reader;
 mod redact;
-pub mod request;
-mod scan;
+mod reply;
+mod request;
+mod responses;
 pub mod sdk;
 pub mod sse;
-pub mod text;
+mod stream;
+mod tokens;
 mod tool_ids;
 pub mod truncate;
-pub mod vectors;
-pub mod write;
+mod usage;
+mod vectors;
+
+pub use apis::{APIS, Api};
+pub use body::MAX_REQUEST_BYTES;
+pub use chat::{NoText, answer_text, chunks_from_completion};
+pub use dialect::{Dialect, Prepared};
+pub use format::{KeyHeader, Untranslatable};
+pub use reader::Reader;
+pub use reply::{Answer, usage_in};
+pub use request::{Operation, Request, is_lane_name};
+pub use stream::{Progress, StreamError, StreamReader};
+pub use usage::TokenUsage;
+pub use vectors::{Vectors, lift_vectors};

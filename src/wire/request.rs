@@ -1,75 +1,172 @@
-//! A request as JSON text with an index of its top-level fields.
-//!
-//! Parsing each request into a tree would cost more than the rest of the call, and would multiply the memory that a
-//! full queue takes. Decisions read single fields from the index instead.
+//! A request as its caller wrote it, and all that the engine may ask of it without knowing its format.
 
-mod scan;
 #[cfg(test)]
 pub(super) mod tests;
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::fmt;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::Deserialize;
+use http::Method;
 
-/// Under serde_json's own limit of 128, so that whatever is accepted here can be parsed later.
-pub const MAX_DEPTH: usize = 100;
-pub const MAX_REQUEST_BYTES: usize = 64 << 20;
+use super::body::{Body, TOKEN_CAPS};
+use super::chat::{self, Chat};
+use super::embeddings::Embeddings;
+use super::format::Format;
+use super::json::{Raw, unescape};
+use super::responses::{Responses, state};
+use super::tokens::{self, Bound};
 
-/// The names under which a request caps its answer, the one that wins first.
-pub const TOKEN_CAPS: [&str; 3] = ["max_completion_tokens", "max_tokens", "max_output_tokens"];
+const PROMPT_FIELDS: [&str; 6] = ["messages", "input", "tools", "instructions", "prompt", "functions"];
 
-/// Cheap to clone: the clones share one copy of the text.
-#[derive(Clone)]
-pub struct Request(Arc<Indexed>);
-
-struct Indexed {
-    json: Box<str>,
-    fields: Box<[Field]>,
-    /// Decoded only when it holds an escape; otherwise the model is a slice of `json`.
-    unescaped_model: Option<Box<str>>,
-    prompt_tokens: u32,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    /// A conversation, in any format.
+    Chat,
+    Embeddings,
+    /// Any other path of an SDK: sent and answered byte for byte.
+    Verbatim,
 }
 
-/// Positions in the text. `name` leaves out the quotes.
+pub(super) enum Route {
+    Format(&'static dyn Format),
+    /// `path` includes the query.
+    Verbatim {
+        method: Method,
+        path: String,
+        body: Bytes,
+    },
+}
+
+/// Cheap to clone.
 #[derive(Clone)]
-struct Field {
-    name: Range<u32>,
-    value: Range<u32>,
+pub struct Request(Arc<Parts>);
+
+struct Parts {
+    operation: Operation,
+    route: Route,
+    /// Empty for a verbatim body that is not a JSON object.
+    body: Body,
+    model: Option<Box<str>>,
+    prompt_tokens: u32,
+    is_pinned: bool,
 }
 
 impl Request {
-    /// `skeleton` is `JSON.stringify` of the request, with each string of `lifted` replaced, in order, by the JSON
-    /// string `marker`. Escaping long strings here takes that work off the JavaScript thread.
-    pub fn assemble(skeleton: &str, marker: &str, lifted: &[String]) -> Result<Request, String> {
-        let mut indexed = scan::assemble(skeleton, marker, lifted)?;
-        let escaped_model = indexed.field("model").filter(|raw| raw.contains('\\'));
-        indexed.unescaped_model = escaped_model.and_then(|raw| serde_json::from_str(raw).ok());
-        Ok(Request(Arc::new(indexed)))
+    pub fn chat(json: String) -> Result<Self, String> {
+        Self::of_chat(Body::parse(json)?)
+    }
+
+    pub fn embeddings(json: String) -> Result<Self, String> {
+        Self::of_embeddings(Body::parse(json)?)
+    }
+
+    /// Chat or embeddings, by what it holds.
+    pub fn batch_item(json: String) -> Result<Self, String> {
+        let body = Body::parse(json)?;
+        if body.field("input").is_some() && body.field("messages").is_none() {
+            return Self::of_embeddings(body);
+        }
+        Self::of_chat(body)?.without_stream()
+    }
+
+    /// The smallest question that shows whether a provider answers.
+    pub fn probe(model: Option<&str>) -> Self {
+        let body = |json: &str| Body::parse(json.into()).expect("these constants are JSON objects");
+        match model {
+            Some(model) if model.contains("embed") => {
+                Self::new(Operation::Embeddings, Route::Format(&Embeddings), body(r#"{"input":"hi"}"#))
+            }
+            Some(_) => {
+                let chat = body(r#"{"messages":[{"role":"user","content":"hi"}],"max_tokens":1}"#);
+                Self::new(Operation::Chat, Route::Format(&Chat), chat)
+            }
+            None => {
+                let route = Route::Verbatim { method: Method::GET, path: "/models".into(), body: Bytes::new() };
+                Self::new(Operation::Verbatim, route, body("{}"))
+            }
+        }
+    }
+
+    pub(super) fn new(operation: Operation, route: Route, body: Body) -> Self {
+        let model = body.at("model").escaped().filter(|model| !model.is_empty()).map(|model| unescape(model).into());
+        let prompt = PROMPT_FIELDS.iter().filter_map(|name| body.field(name));
+        let prompt_tokens = prompt.map(|json| tokens::estimate(json, Bound::Likely)).sum::<u64>();
+        let is_pinned = match &route {
+            Route::Format(format) => format.path() == Responses.path() && state::refers_to_state(&body),
+            Route::Verbatim { .. } => true,
+        };
+        let prompt_tokens = prompt_tokens.try_into().unwrap_or(u32::MAX);
+        Self(Arc::new(Parts { operation, route, body, model, prompt_tokens, is_pinned }))
+    }
+
+    fn of_chat(body: Body) -> Result<Self, String> {
+        match body.at("messages").listed() {
+            None => Err("messages must be an array, such as [{ role: 'user', content: 'Hello' }]".into()),
+            Some("") => Err("messages must hold at least one message".into()),
+            Some(_) => Self::new(Operation::Chat, Route::Format(&Chat), body).with_valid_stream(),
+        }
+    }
+
+    fn of_embeddings(body: Body) -> Result<Self, String> {
+        body.field("input").ok_or("an embeddings request needs an input")?;
+        Self::new(Operation::Embeddings, Route::Format(&Embeddings), body).with_valid_stream()?.without_stream()
+    }
+
+    /// A lenient provider would stream, and its answer would count against it as garbage.
+    fn with_valid_stream(self) -> Result<Self, String> {
+        match self.field("stream") {
+            None | Some("true" | "false" | "null") => Ok(self),
+            Some(_) => Err("stream must be true or false".into()),
+        }
+    }
+
+    /// For the calls that have no way to return a stream.
+    pub fn without_stream(self) -> Result<Self, String> {
+        if self.is_stream() { Err("only chatCompletion(request) can stream".into()) } else { Ok(self) }
+    }
+
+    pub(super) fn route(&self) -> &Route {
+        &self.0.route
+    }
+
+    pub(super) fn body(&self) -> &Body {
+        &self.0.body
+    }
+
+    pub(super) fn is_chat_completion(&self) -> bool {
+        self.is_in(&Chat)
+    }
+
+    fn is_in(&self, format: &dyn Format) -> bool {
+        matches!(self.route(), Route::Format(own) if own.path() == format.path())
+    }
+
+    pub fn operation(&self) -> Operation {
+        self.0.operation
     }
 
     pub fn json(&self) -> &str {
-        &self.0.json
+        self.0.body.json()
     }
 
-    /// The same text, not copied.
-    pub fn bytes(&self) -> Bytes {
-        Bytes::from_owner(self.clone())
+    /// The bytes that it holds.
+    pub fn size(&self) -> usize {
+        self.json().len() + if let Route::Verbatim { body, .. } = self.route() { body.len() } else { 0 }
     }
 
     /// A top-level field as raw JSON.
     pub fn field(&self, name: &str) -> Option<&str> {
-        self.0.field(name)
-    }
-
-    /// Each field's name, still escaped, and its raw JSON.
-    pub(super) fn fields(&self) -> impl Iterator<Item = (&str, &str)> + Clone {
-        self.0.fields.iter().map(|field| (self.0.text(&field.name), self.0.text(&field.value)))
+        self.0.body.field(name)
     }
 
     pub fn model(&self) -> Option<&str> {
-        let plain = || self.field("model")?.strip_prefix('"')?.strip_suffix('"');
-        self.0.unescaped_model.as_deref().or_else(plain).filter(|model| !model.is_empty())
+        self.0.model.as_deref()
+    }
+
+    /// Whether it gives a model that is not a name.
+    pub fn has_bad_model(&self) -> bool {
+        self.model().is_none() && self.field("model").is_some_and(|model| model != "null")
     }
 
     pub fn is_stream(&self) -> bool {
@@ -82,72 +179,81 @@ impl Request {
         (cap >= 0.0).then_some(cap as u32)
     }
 
-    /// Whether `response_format` (on /responses, `text.format`) asks for JSON.
-    pub fn wants_json(&self) -> bool {
-        let format = self.choice("response_format").or_else(|| self.choice("text")?.format.map(|format| *format));
-        format.is_some_and(|format| format.kind.starts_with("json"))
-    }
-
-    /// Whether the caller will parse the answer, so that a fallback's prose cannot stand in for it.
-    pub fn demands_structure(&self) -> bool {
-        let forces_call = |name| match self.field(name) {
-            None | Some("null" | "\"auto\"" | "\"none\"") => false,
-            Some(_) => self.choice(name).and_then(|choice| choice.allowed_tools).is_none_or(|set| set.mode != "auto"),
-        };
-        self.wants_json() || forces_call("tool_choice") || forces_call("function_call")
-    }
-
-    pub fn check_chat(&self) -> Result<(), String> {
-        match self.field("messages").and_then(|raw| raw.strip_prefix('[')) {
-            None => Err("messages must be an array, such as [{ role: 'user', content: 'Hello' }]".into()),
-            Some(rest) if rest.trim_start().starts_with(']') => Err("messages must hold at least one message".into()),
-            Some(_) => Ok(()),
-        }
-    }
-
-    /// A quick estimate for the rate limiter, made the way providers make theirs: from the prompt's size.
+    /// What a provider's rate limit is likely to charge for the prompt.
     pub fn prompt_tokens(&self) -> u32 {
         self.0.prompt_tokens
     }
 
-    fn choice(&self, name: &str) -> Option<Choice> {
-        serde_json::from_str(self.field(name)?).ok()
+    /// Only one provider can answer it, and sending it twice at once could do the thing twice.
+    pub fn is_pinned(&self) -> bool {
+        self.0.is_pinned
+    }
+
+    /// False where a second copy could create a second job or file.
+    pub fn is_repeatable(&self) -> bool {
+        !matches!(self.route(), Route::Verbatim { method, .. } if !method.is_idempotent())
+    }
+
+    pub fn is_cacheable(&self) -> bool {
+        self.is_chat_completion() || self.operation() == Operation::Embeddings
+    }
+
+    pub fn may_cache(&self, answer: &str) -> bool {
+        self.is_cacheable() && (!self.is_chat_completion() || chat::is_usable(answer, self.wants_json()))
+    }
+
+    pub fn can_truncate(&self) -> bool {
+        self.is_chat_completion()
+    }
+
+    /// The built-in quality check. `None` for a request whose answer is not scored.
+    pub fn is_usable(&self, answer: &str) -> Option<bool> {
+        (self.is_chat_completion() && !self.is_stream()).then(|| chat::is_usable(answer, self.wants_json()))
+    }
+
+    /// False if the caller will parse the answer, so that a fallback's prose cannot stand in for it.
+    pub fn takes_prose(&self) -> bool {
+        let forces_call = |choice: Raw| {
+            !matches!(choice.0, "null" | "\"auto\"" | "\"none\"")
+                && choice.at("allowed_tools").at("mode").word() != "auto"
+        };
+        let forces_call = ["tool_choice", "function_call"].iter().any(|name| forces_call(self.body().at(name)));
+        self.is_chat_completion() && !self.wants_json() && !forces_call
+    }
+
+    fn wants_json(&self) -> bool {
+        self.body().at("response_format").at("type").word().starts_with("json")
+    }
+
+    /// The ids of the stored responses and items that it names.
+    pub fn references(&self) -> Vec<&str> {
+        let response = match self.route() {
+            Route::Format(_) if !self.is_in(&Responses) => return Vec::new(),
+            Route::Format(_) => self.body().at("previous_response_id").escaped(),
+            Route::Verbatim { path, .. } => path.strip_prefix("/responses/").and_then(|id| id.split(['/', '?']).next()),
+        };
+        response.into_iter().chain(state::ids_in(self.body().at("input").0)).collect()
+    }
+
+    /// The ids that a later request may name, in all or part of the answer.
+    pub fn stored_ids<'a>(&self, answer: &'a str) -> Vec<&'a str> {
+        if self.is_in(&Responses) { state::ids_in(answer).collect() } else { Vec::new() }
+    }
+
+    /// Takes the place of a model's name, so that the limits of /images or /audio do not slow chat down.
+    pub fn lane_name(&self, model: Option<&str>) -> Option<String> {
+        let Route::Verbatim { path, .. } = self.route() else { return None };
+        Some(format!("/{} {}", path.split(['/', '?']).nth(1)?, model.unwrap_or_default()))
     }
 }
 
-/// The parts of `response_format`, `text` and `tool_choice` that say what kind of answer is wanted.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Choice {
-    #[serde(rename = "type")]
-    kind: String,
-    mode: String,
-    format: Option<Box<Choice>>,
-    allowed_tools: Option<Box<Choice>>,
-}
-
-impl Indexed {
-    fn text(&self, range: &Range<u32>) -> &str {
-        self.json.get(range.start as usize..range.end as usize).unwrap_or_default()
-    }
-
-    /// Of two fields with one name the last counts, as in `JSON.parse`.
-    fn field(&self, name: &str) -> Option<&str> {
-        let field =
-            self.fields.iter().rfind(|field| field.name.len() == name.len() && self.text(&field.name) == name)?;
-        Some(self.text(&field.value))
-    }
-}
-
-impl AsRef<[u8]> for Request {
-    fn as_ref(&self) -> &[u8] {
-        self.json().as_bytes()
-    }
+pub fn is_lane_name(name: &str) -> bool {
+    name.starts_with('/') && name.contains(' ')
 }
 
 /// Shows no prompt.
 impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Request({} bytes)", self.json().len())
+        write!(f, "Request({} bytes)", self.size())
     }
 }

@@ -6,10 +6,13 @@
 #[cfg(test)]
 mod tests;
 
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 
-use super::{draft::Draft, request::Request};
-use crate::policy::context::{self, Message, Role, text_tokens};
+use super::edits::Edits;
+use super::json::{self, Raw};
+use super::request::Request;
+use super::tokens::{Bound, estimate};
+use crate::policy::context::{self, Message, Role};
 
 /// The role and delimiters that a chat template puts around each message.
 const MESSAGE_TOKENS: u64 = 5;
@@ -17,10 +20,6 @@ const MESSAGE_TOKENS: u64 = 5;
 const REQUEST_TOKENS: u64 = 32;
 /// The instructions that providers add when there are tools.
 const TOOL_PROMPT_TOKENS: u64 = 350;
-/// Providers scale images down, so the price has a ceiling that the file's size says nothing about.
-const IMAGE_TOKENS: u64 = 2500;
-/// For documents and sound, size is the only guide.
-const BASE64_BYTES_PER_TOKEN: u64 = 100;
 
 pub struct Truncated {
     pub request: Request,
@@ -30,7 +29,7 @@ pub struct Truncated {
 
 /// The prompt's size in tokens, erring high. Reads the whole request, unlike `Request::prompt_tokens`.
 pub fn estimate_tokens(request: &Request) -> u32 {
-    let messages: u64 = raw_messages(request).iter().map(|raw| weigh(raw).tokens).sum();
+    let messages: u64 = raw_messages(request).into_iter().map(|raw| weigh(raw).tokens).sum();
     (fixed_tokens(request) + messages).try_into().unwrap_or(u32::MAX)
 }
 
@@ -39,22 +38,22 @@ pub fn estimate_tokens(request: &Request) -> u32 {
 /// counts every message dropped.
 pub fn truncate(request: &Request, budget: u32) -> Option<Truncated> {
     let raw = raw_messages(request);
-    let messages: Vec<_> = raw.iter().map(|raw| weigh(raw)).collect();
+    let messages: Vec<_> = raw.iter().copied().map(weigh).collect();
     let total = fixed_tokens(request) + messages.iter().map(|message| message.tokens).sum::<u64>();
     let excess = total.checked_sub(budget.into()).filter(|&excess| excess > 0)?;
-    let longest_note = content_tokens(&text_part(note(messages.len())));
+    let longest_note = tokens(&text_part(note(messages.len())).to_string()) + 2;
     let cut = context::first_kept(&messages, excess + longest_note)?;
 
     let is_system = |index: &usize| messages[*index].role == Role::System;
-    let mut kept: Vec<&str> = (0..cut).filter(is_system).map(|index| raw[index].get()).collect();
+    let mut kept: Vec<&str> = (0..cut).filter(is_system).map(|index| raw[index].0).collect();
     let dropped = cut - kept.len();
     let first = with_note(raw[cut], note(dropped))?;
     kept.push(&first);
-    kept.extend(raw[cut + 1..].iter().map(|raw| raw.get()));
+    kept.extend(raw[cut + 1..].iter().map(|raw| raw.0));
 
-    let mut draft = Draft::of(request);
-    draft.set("messages", format!("[{}]", kept.join(",")));
-    Some(Truncated { request: Request::assemble(&draft.to_json(), "", &[]).ok()?, dropped: dropped as u32 })
+    let mut edits = Edits::of(request.body());
+    edits.set("messages", format!("[{}]", kept.join(",")));
+    Some(Truncated { request: Request::chat(edits.to_json()).ok()?, dropped: dropped as u32 })
 }
 
 fn note(dropped: usize) -> String {
@@ -64,8 +63,8 @@ fn note(dropped: usize) -> String {
 
 /// The note opens a user message. As a message of its own it would break templates that demand alternating roles, or
 /// a single system message; inside the system prompt it would spoil the provider's cache of that.
-fn with_note(raw: &RawValue, note: String) -> Option<String> {
-    let mut message: Value = serde_json::from_str(raw.get()).ok()?;
+fn with_note(raw: Raw, note: String) -> Option<String> {
+    let mut message = json::tree(raw.0)?;
     match message.as_object_mut()?.entry("content").or_insert(Value::Null) {
         Value::String(text) => text.insert_str(0, &note),
         Value::Array(parts) => parts.insert(0, text_part(note)),
@@ -78,45 +77,33 @@ fn text_part(text: String) -> Value {
     json!({ "type": "text", "text": text })
 }
 
-fn raw_messages(request: &Request) -> Vec<&RawValue> {
-    request.field("messages").and_then(|raw| serde_json::from_str(raw).ok()).unwrap_or_default()
+fn raw_messages(request: &Request) -> Vec<Raw<'_>> {
+    request.body().at("messages").items()
 }
 
 fn fixed_tokens(request: &Request) -> u64 {
     let schemas = ["tools", "functions", "response_format"].into_iter().filter_map(|name| request.field(name));
     let has_tools = request.field("tools").is_some_and(|tools| tools.contains('{'));
-    REQUEST_TOKENS + schemas.map(text_tokens).sum::<u64>() + if has_tools { TOOL_PROMPT_TOKENS } else { 0 }
+    REQUEST_TOKENS + schemas.map(tokens).sum::<u64>() + if has_tools { TOOL_PROMPT_TOKENS } else { 0 }
 }
 
-fn weigh(raw: &RawValue) -> Message {
-    let Ok(Value::Object(message)) = serde_json::from_str(raw.get()) else {
-        return Message { role: Role::Assistant, tokens: text_tokens(raw.get()) };
-    };
-    let role = match message.get("role").and_then(Value::as_str) {
-        Some("system" | "developer") => Role::System,
-        Some("user") => Role::User,
-        Some("tool" | "function") => Role::ToolResult,
+fn weigh(raw: Raw) -> Message {
+    let message = raw.object();
+    let role = match message.at("role").word() {
+        "system" | "developer" => Role::System,
+        "user" => Role::User,
+        "tool" | "function" => Role::ToolResult,
         _ => Role::Assistant,
     };
-    let fields = message.iter().filter(|(name, _)| *name != "role");
-    Message { role, tokens: MESSAGE_TOKENS + fields.map(|(_, value)| content_tokens(value)).sum::<u64>() }
+    let fields = message.0.iter().filter(|(name, value)| *name != "role" && !value.is_blank());
+    // Under its name, since that tells a list of images from a list of texts.
+    let weigh_field = |(name, value): &(&str, Raw)| match *name {
+        "content" => tokens(value.0),
+        name => tokens(&json::object([(name, value.0)])),
+    };
+    Message { role, tokens: MESSAGE_TOKENS + fields.map(weigh_field).sum::<u64>() }
 }
 
-/// The recursion is bounded by the request's limit on nesting.
-fn content_tokens(value: &Value) -> u64 {
-    match value {
-        Value::String(text) => text_tokens(text),
-        Value::Array(items) => items.iter().map(content_tokens).sum(),
-        Value::Object(fields) => match value["type"].as_str() {
-            Some("image_url") => IMAGE_TOKENS,
-            Some(kind @ ("file" | "input_audio")) => {
-                let base64 = value[kind]["file_data"].as_str().or(value[kind]["data"].as_str()).unwrap_or_default();
-                IMAGE_TOKENS.max(base64.len() as u64 / BASE64_BYTES_PER_TOKEN)
-            }
-            // Templates write tool calls out as JSON, names and punctuation included.
-            _ => fields.iter().map(|(name, value)| text_tokens(name) + 2 + content_tokens(value)).sum(),
-        },
-        Value::Null => 0,
-        other => text_tokens(&other.to_string()),
-    }
+fn tokens(json: &str) -> u64 {
+    estimate(json, Bound::High)
 }

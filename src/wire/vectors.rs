@@ -1,8 +1,10 @@
 //! Keeps the JavaScript thread from stalling on megabytes of decimal numbers: embeddings cross as one buffer.
 
-use std::fmt::Write;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
-use super::scan::Scanner;
+use super::body::place;
+use super::json::Raw;
 
 #[derive(Debug, PartialEq)]
 pub struct Vectors {
@@ -12,33 +14,36 @@ pub struct Vectors {
     pub numbers: Vec<f64>,
 }
 
-/// `None` unless each item of `data` has one `embedding`, and that is an array of numbers.
-pub fn lift_vectors(body: &str) -> Option<Vectors> {
-    let mut vectors = Vectors { json: String::new(), numbers: Vec::new() };
-    let mut copied = 0;
-    let mut lift = |json: &mut Scanner| {
-        (json.peek() == b'[').then_some(())?;
-        vectors.json.push_str(body.get(copied..json.position())?);
-        let before = vectors.numbers.len();
-        json.items(|json| json.value()?.0.parse().ok().map(|number| vectors.numbers.push(number)))?;
-        copied = json.position();
-        write!(vectors.json, "{}", vectors.numbers.len() - before).ok()
-    };
-    let mut json = Scanner::new(body);
-    only_field(&mut json, "data", |json| json.items(|json| only_field(json, "embedding", &mut lift)))?;
-    (copied > 0 && json.is_at_end()).then_some(())?;
-    vectors.json.push_str(body.get(copied..)?);
-    Some(vectors)
+/// Typed, so that the digits are passed over once, not once for each level. A repeated field is refused: JavaScript
+/// would see only the last, and the lengths would no longer line up.
+#[derive(Deserialize)]
+struct List<'a> {
+    #[serde(borrow)]
+    data: Vec<Item<'a>>,
 }
 
-/// Fails on a repeated field too: JavaScript would see only the last, and the lengths would no longer line up.
-fn only_field(json: &mut Scanner, wanted: &str, mut read: impl FnMut(&mut Scanner) -> Option<()>) -> Option<()> {
-    let mut count = 0;
-    json.fields(|json, name| {
-        count += usize::from(name == wanted);
-        if name == wanted { read(json) } else { json.skip() }
-    })?;
-    (count == 1).then_some(())
+#[derive(Deserialize)]
+struct Item<'a> {
+    #[serde(borrow)]
+    embedding: &'a RawValue,
+}
+
+/// `None` unless each item of `data` has one `embedding`, and that is an array of numbers.
+pub fn lift_vectors(body: &str) -> Option<Vectors> {
+    let list: List = serde_json::from_str(body).ok()?;
+    let mut vectors = Vectors { json: String::new(), numbers: Vec::new() };
+    let mut copied = 0;
+    for Item { embedding } in list.data {
+        let before = vectors.numbers.len();
+        for number in Raw(embedding.get()).listed()?.split_terminator(',') {
+            vectors.numbers.push(number.trim_ascii().parse().ok()?);
+        }
+        let place = place(body, embedding.get());
+        vectors.json.extend([&body[copied..place.start], &(vectors.numbers.len() - before).to_string()]);
+        copied = place.end;
+    }
+    vectors.json.push_str(&body[copied..]);
+    (copied > 0).then_some(vectors)
 }
 
 #[cfg(test)]

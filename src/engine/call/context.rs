@@ -2,9 +2,8 @@
 
 use super::Call;
 use super::route::Next;
-use crate::wire::adapt::Operation;
+use crate::wire::Request;
 use crate::wire::classify::ContextSize;
-use crate::wire::request::{Request, TOKEN_CAPS};
 use crate::wire::truncate::{estimate_tokens, truncate};
 
 const DEFAULT_RESERVE: u32 = 2000;
@@ -21,9 +20,7 @@ impl Call {
     }
 
     pub(super) fn max_output(&self, stop: usize) -> Option<u32> {
-        let defaults = &self.upstream(stop).options.endpoint.dialect.defaults;
-        let default = || TOKEN_CAPS.iter().find_map(|name| defaults.get(*name)?.as_u64()?.try_into().ok());
-        self.request.max_output().or_else(default).filter(|_| self.operation == Operation::Chat)
+        self.upstream(stop).options.endpoint.dialect.max_output(&self.request)
     }
 
     pub(super) fn fit_known_window(&mut self, stop: usize) {
@@ -68,7 +65,7 @@ impl Call {
 
     /// The tokens that a window leaves for the prompt. None if this call may not be truncated.
     fn room(&self, stop: usize, window: u32) -> Option<u32> {
-        let options = self.client.options.truncate.filter(|_| self.operation == Operation::Chat)?;
+        let options = self.client.options.truncate.filter(|_| self.request.can_truncate())?;
         // A cap of the whole window means "no cap", and must not cost a short conversation its history.
         let reserve = options.reserve.or(self.max_output(stop)).filter(|&reserve| reserve < window);
         Some(window - reserve.unwrap_or(DEFAULT_RESERVE.min(window / 2)))

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::Call;
 use super::route::{Blame, Next};
-use crate::engine::attempt::{Attempt, Fault, Reply, StreamWish};
+use crate::engine::attempt::{Attempt, Fault, Reply};
 use crate::engine::attempt_record::AttemptRecord;
 use crate::engine::circuit::Gate;
 use crate::engine::event::Event;
@@ -14,7 +14,6 @@ use crate::engine::failure::{Code, Failure, Outcome};
 use crate::engine::lane::{Ask, Permit};
 use crate::engine::runtime::sleep_until;
 use crate::policy::breaker::CircuitState;
-use crate::wire::sdk::Target;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// With no `timeout` given, the one repeat of a timed-out attempt may be a model that really is this slow.
@@ -56,12 +55,8 @@ impl Call {
     fn send(&mut self, stop: usize, mut gate: Gate, permit: Permit, is_hedge: bool, now: Instant) -> Option<Flight> {
         let upstream = self.upstream(stop);
         let dialect = &upstream.options.endpoint.dialect;
-        let body = match self.target.as_deref() {
-            Some(Target::Verbatim { body, .. }) => Ok(body.clone()),
-            _ => dialect.body(self.request_for(stop), self.operation, self.model(stop)),
-        };
-        let body = match body {
-            Ok(body) => body,
+        let prepared = match dialect.prepare(self.request_for(stop), self.model(stop)) {
+            Ok(prepared) => prepared,
             Err(why) => {
                 let failure =
                     Failure::at(&upstream.name, Code::Invalid, format!("cannot take this request: {}", why.0));
@@ -72,14 +67,8 @@ impl Call {
         if !gate.send() {
             return None;
         }
-        let stream = self.request.is_stream().then(|| StreamWish {
-            hides_usage: self.request.field("stream_options").is_none_or(|options| !options.contains("include_usage"))
-                && !dialect.defaults.contains_key("stream_options")
-                && memchr::memmem::find(&body, br#""include_usage":true"#).is_some(),
-        });
         let (client, options, provider) = (self.client.clone(), self.options.clone(), self.stops[stop].provider);
-        let (operation, target) = (self.operation, self.target.clone());
-        let attempt = Attempt { client, provider, operation, target, body, stream, options, permit };
+        let attempt = Attempt { client, provider, request: self.request.clone(), prepared, options, permit };
         let reply = Box::pin(attempt.run(self.timeout(stop).min(self.deadline - now)));
         let record = self.record_attempt(stop, is_hedge, now);
         self.attempts += 1;

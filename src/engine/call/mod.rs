@@ -20,10 +20,10 @@ use super::failure::{Failure, Outcome};
 use super::lane::{Place, Seat};
 use super::options::{CallOptions, FOREVER};
 use super::upstream::Upstream;
-use crate::wire::adapt::Operation;
-use crate::wire::endpoint::is_credential;
-use crate::wire::request::Request;
-use crate::wire::sdk::{Forwarded, SdkRequest, Target};
+use crate::wire::Operation;
+use crate::wire::Request;
+use crate::wire::headers::is_credential;
+use crate::wire::sdk::SdkRequest;
 use flight::Flight;
 use route::Stop;
 use settle::Answer;
@@ -63,7 +63,6 @@ struct Call {
     client: Arc<Client>,
     kind: Kind,
     operation: Operation,
-    target: Option<Arc<Target>>,
     request: Request,
     options: Arc<CallOptions>,
     batch: Option<Arc<Batch>>,
@@ -107,21 +106,19 @@ pub fn start(id: u32, submission: Submission) -> impl Future<Output = ()> + Send
 impl Call {
     fn new(id: u32, submission: Submission) -> Outcome<Box<Self>> {
         let Submission { client, kind, json, options, batch, sdk, started } = submission;
-        let read = sdk.map_or_else(|| read_own(kind, &json?), |sdk| sdk.read());
-        let Forwarded { operation, target, request, headers } = read.map_err(Failure::invalid)?;
+        let read = sdk.map_or_else(|| read_own(kind, json?), |sdk| sdk.read());
+        let (request, headers) = read.map_err(Failure::invalid)?;
         let options = match (&batch, options) {
             (Some(batch), _) => batch.options.clone(),
             (None, Some(json)) => Arc::new(CallOptions::parse(&json).map_err(Failure::invalid)?),
             (None, None) if headers.is_empty() => CallOptions::standard(),
             (None, None) => Arc::new(CallOptions { headers, ..CallOptions::parse("{}").map_err(Failure::invalid)? }),
         };
-        check(kind, operation, &request).map_err(Failure::invalid)?;
         let usual_deadline = if batch.is_some() { FOREVER } else { client.options.deadline };
         let mut call = Box::new(Self {
             id,
             kind,
-            operation,
-            target: target.map(Arc::new),
+            operation: request.operation(),
             request,
             started,
             deadline: started + options.deadline.unwrap_or(usual_deadline),
@@ -167,11 +164,11 @@ impl Call {
     }
 
     fn is_verbatim(&self) -> bool {
-        self.target.as_deref().is_some_and(Target::is_verbatim)
+        self.operation == Operation::Verbatim
     }
 
     fn is_pinned(&self) -> bool {
-        self.target.as_deref().is_some_and(Target::is_pinned)
+        self.request.is_pinned()
     }
 
     fn has_own_credential(&self) -> bool {
@@ -184,7 +181,7 @@ impl Call {
 
     /// What it takes of the queue's `maxBytes`.
     fn bytes(&self) -> usize {
-        self.request.json().len() + self.target.as_deref().map_or(0, Target::body_bytes)
+        self.request.size()
     }
 
     fn admits(&self, stop: usize) -> bool {
@@ -192,25 +189,12 @@ impl Call {
     }
 }
 
-fn read_own(kind: Kind, json: &str) -> Result<Forwarded, String> {
-    let request = Request::assemble(json, "-", &[])?;
-    let is_embeddings = kind == Kind::Embeddings
-        || (kind == Kind::BatchItem && request.field("input").is_some() && request.field("messages").is_none());
-    let operation = if is_embeddings { Operation::Embeddings } else { Operation::Chat };
-    Ok(Forwarded { operation, target: None, request, headers: Default::default() })
-}
-
-fn check(kind: Kind, operation: Operation, request: &Request) -> Result<(), String> {
-    match operation {
-        Operation::Other => return Ok(()),
-        Operation::Chat => request.check_chat()?,
-        Operation::Embeddings => _ = request.field("input").ok_or("an embeddings request needs an input")?,
-    }
-    match request.field("stream") {
-        None | Some("false" | "null") => Ok(()),
-        Some("true") if operation == Operation::Chat && matches!(kind, Kind::Chat | Kind::Sdk) => Ok(()),
-        Some("true") => Err("only chatCompletion(request) can stream".into()),
-        // A lenient provider would stream, and its answer would count against it as garbage.
-        Some(_) => Err("stream must be true or false".into()),
-    }
+fn read_own(kind: Kind, json: String) -> Result<(Request, http::HeaderMap), String> {
+    let request = match kind {
+        Kind::Chat | Kind::Sdk => Request::chat(json)?,
+        Kind::Text => Request::chat(json)?.without_stream()?,
+        Kind::Embeddings => Request::embeddings(json)?,
+        Kind::BatchItem => Request::batch_item(json)?,
+    };
+    Ok((request, Default::default()))
 }

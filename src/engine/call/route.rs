@@ -7,8 +7,7 @@ use super::{Call, Kind};
 use crate::engine::failure::Failure;
 use crate::engine::lane::{Lane, Membership};
 use crate::policy::breaker::Pass;
-use crate::wire::adapt::Operation;
-use crate::wire::sdk::{Target, ids_in};
+use crate::wire::Operation;
 use crate::wire::truncate::Truncated;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -102,19 +101,20 @@ impl Call {
     /// The provider that gave out what the request refers to, if that is not the usual one.
     fn keeper(&self) -> Option<usize> {
         let mut keepers = self.client.keepers.get()?.lock();
-        self.target.as_ref()?.references(&self.request).find_map(|id| keepers.find(id))
+        self.request.references().into_iter().find_map(|id| keepers.find(id))
     }
 
     /// Call it before JavaScript sees `json`, which is all or part of an answer.
     pub(super) fn note_keeper(&self, stop: usize, json: &str) {
-        if !matches!(self.target.as_deref(), Some(Target::Responses { .. })) {
+        let ids = self.request.stored_ids(json);
+        if ids.is_empty() {
             return;
         }
         let (provider, requested) = (self.stops[stop].provider, self.request.model());
         let keeper = (provider != 0 || self.model(stop) != requested).then_some(provider);
         if keeper.is_some() || self.client.keepers.get().is_some() {
             let mut keepers = self.client.keepers.get_or_init(Default::default).lock();
-            ids_in(json).for_each(|id| keepers.note(id, keeper));
+            ids.into_iter().for_each(|id| keepers.note(id, keeper));
         }
     }
 
@@ -132,7 +132,7 @@ impl Call {
             client.sort_by_preference(&mut providers);
         }
         let requested = self.request.model();
-        if requested.is_none() && self.request.field("model").is_some_and(|model| model != "null") {
+        if self.request.has_bad_model() {
             let usage = if self.kind == Kind::Text { ": chatCompletion(messages, model, options)" } else { "" };
             return Err(format!("model must be a string that is not empty{usage}"));
         }
@@ -162,7 +162,7 @@ impl Call {
             return membership.lane.clone();
         }
         self.fit_known_window(stop);
-        let own_lane = self.target.as_ref().and_then(|target| target.lane_name(self.model(stop)));
+        let own_lane = self.request.lane_name(self.model(stop));
         let membership =
             self.upstream(stop).membership(own_lane.as_deref().or(self.model(stop)), &self.options.headers);
         self.stops[stop].membership.insert(membership).lane.clone()

@@ -15,11 +15,11 @@ use crate::engine::event::{Meta, Source};
 use crate::engine::failure::{Code, Failure, Outcome};
 use crate::engine::options::Quality;
 use crate::node::message::Message;
-use crate::wire::adapt::Operation;
-use crate::wire::answer::{TokenUsage, is_usable};
+use crate::wire::Operation;
+use crate::wire::TokenUsage;
 use crate::wire::endpoint::{Digest, digest};
-use crate::wire::text::{NoText, answer_text};
-use crate::wire::vectors::lift_vectors;
+use crate::wire::lift_vectors;
+use crate::wire::{NoText, answer_text};
 
 pub struct Answer {
     stop: usize,
@@ -95,8 +95,9 @@ impl Call {
 
     /// None if there is no score, or none in time: an answer that is paid for is not lost to a broken scorer.
     async fn score(&self, json: &str) -> Option<f64> {
-        match self.client.options.quality.filter(|_| self.operation == Operation::Chat && !self.request.is_stream())? {
-            Quality::BuiltIn => Some(f64::from(u8::from(is_usable(json, self.request.wants_json())))),
+        let is_usable = self.request.is_usable(json)?;
+        match self.client.options.quality? {
+            Quality::BuiltIn => Some(f64::from(u8::from(is_usable))),
             Quality::Asked => {
                 let mut replies = self.client.port.replies(self.id);
                 self.client.port.post(self.id, Message::Score { json });
@@ -150,8 +151,8 @@ impl Call {
     }
 
     pub(super) fn remember(&self, json: &str) {
-        if let Some(cache) = self.client.cache.as_ref().filter(|_| self.batch.is_none() && self.target.is_none())
-            && (self.operation != Operation::Chat || is_usable(json, self.request.wants_json()))
+        if let Some(cache) = self.client.cache.as_ref().filter(|_| self.batch.is_none())
+            && self.request.may_cache(json)
         {
             cache.lock().put(self.cache_key(), json);
         }
@@ -175,11 +176,11 @@ impl Call {
         if let Some(batch) = self.batch.as_ref().filter(|_| matches!(failure.code, Code::Auth | Code::Quota)) {
             batch.stop(&mut failure);
         }
-        let may_stand_in = self.options.fallback && self.target.is_none() && !failure.code.is_callers();
+        let may_stand_in = self.options.fallback && self.request.is_cacheable() && !failure.code.is_callers();
         let cache = self.client.cache.as_ref().filter(|_| may_stand_in);
         let cached = cache.and_then(|cache| cache.lock().get(&self.cache_key()));
         let cached = cached.as_deref().and_then(|json| self.result(json).ok());
-        let takes_prose = self.operation == Operation::Chat && !self.request.demands_structure();
+        let takes_prose = self.request.takes_prose();
         let source = match cached {
             Some(_) => Source::Cache,
             None if may_stand_in && takes_prose && self.client.options.has_fallback => Source::Fallback,

@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 
 use super::Lane;
 use crate::policy::limiter::{Signals, Ticket, Usage};
-use crate::wire::answer::TokenUsage;
+use crate::wire::TokenUsage;
 
 /// Leave to send one attempt. Dropping it frees the slot, so an abort or a timeout cannot leak one.
 pub struct Permit {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use crate::wire::endpoint::{FRAMING_HEADERS, is_credential};
+use crate::wire::headers::{FRAMING_HEADERS, is_credential};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 

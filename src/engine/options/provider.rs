@@ -3,10 +3,11 @@
 use super::fields::{Checked, Fields};
 use crate::net::Environment;
 use crate::policy::limiter::Limits;
-use crate::wire::adapt::Dialect;
-use crate::wire::answer::TokenUsage;
-use crate::wire::catalog::{self, Api};
-use crate::wire::endpoint::{Endpoint, is_credential, parse_base_url};
+use crate::wire::Dialect;
+use crate::wire::TokenUsage;
+use crate::wire::endpoint::{Endpoint, parse_base_url};
+use crate::wire::headers::is_credential;
+use crate::wire::{APIS, catalog};
 
 const DEFAULT_MIN_QUALITY: f64 = 0.7;
 const ENDPOINT_FIELDS: [&str; 10] =
@@ -113,7 +114,7 @@ fn read_endpoint(fields: &mut Fields, environment: &dyn Environment) -> Checked<
     let path = fields.path().to_owned();
     let profiles: Vec<_> = catalog::names().filter_map(|name| Some((name, catalog::by_name(name)?))).collect();
     let named = fields.choice("provider", &profiles).map_err(|error| error + "; for any other, give only baseURL")?;
-    let api = fields.choice("api", &[("openai", Api::OpenAi), ("anthropic", Api::Anthropic)])?;
+    let api = fields.choice("api", &APIS.iter().map(|api| (api.name, api)).collect::<Vec<_>>())?;
     let (base_url, key) = (fields.text("baseURL")?, fields.text("apiKey")?);
     let headers = fields.headers()?;
     let defaults = fields.take("body", "an object", |body| body.as_object().cloned())?.unwrap_or_default();
@@ -158,6 +159,6 @@ fn read_endpoint(fields: &mut Fields, environment: &dyn Environment) -> Checked<
     let source = if fields.mentions("baseURL") { "baseURL" } else { "OPENAI_BASE_URL" };
     let base = parse_base_url(&base_url).map_err(|problem| format!("{path}{source} {problem}"))?;
     let profile = named.unwrap_or_else(|| catalog::by_host(base.host_str().unwrap_or_default()));
-    let dialect = Dialect { api: api.unwrap_or(profile.api), profile, defaults };
+    let dialect = Dialect::new(api, profile, defaults);
     Endpoint::new(base, key.as_deref(), headers, dialect, environment)
 }

@@ -1,19 +1,13 @@
 //! A provider's reply while it is still arriving. A stream that stops early must never look like a short answer.
 
-mod events;
-#[cfg(test)]
-mod tests;
-
 use std::time::Duration;
 
-use super::attempt::{Fault, StreamWish};
+use super::attempt::Fault;
 use super::lane::Permit;
 use crate::net::{Body, MAX_RESPONSE_BYTES, NetError};
 use crate::node::message::Attachment;
-use crate::wire::answer::{Shape, TokenUsage, read_answer};
-use crate::wire::catalog::Api;
 use crate::wire::sdk::Head;
-use events::Events;
+use crate::wire::{Progress, StreamError, StreamReader, TokenUsage, usage_in};
 
 /// How long the end of the body may lag behind `[DONE]` before the connection is closed rather than reused.
 const LINGER: Duration = Duration::from_secs(1);
@@ -26,7 +20,7 @@ pub struct OpenStream {
 }
 
 enum Form {
-    Events(Box<Events>),
+    Events(Box<StreamReader>, Option<Result<(), Fault>>),
     Verbatim(Verbatim),
 }
 
@@ -38,8 +32,8 @@ struct Verbatim {
 }
 
 impl OpenStream {
-    pub fn of_events(body: Body, api: Api, shape: Shape, wish: StreamWish, permit: Permit) -> Box<Self> {
-        Box::new(Self { permit, body: Some(body), form: Form::Events(Box::new(Events::new(api, shape, wish))) })
+    pub fn of_events(body: Body, reader: StreamReader, permit: Permit) -> Box<Self> {
+        Box::new(Self { permit, body: Some(body), form: Form::Events(Box::new(reader), None) })
     }
 
     pub fn verbatim(body: Body, head: Head, permit: Permit) -> Box<Self> {
@@ -63,7 +57,7 @@ impl OpenStream {
             self.read().await;
         }
         if is_billed && let Form::Verbatim(Verbatim { unsent, usage, .. }) = &mut self.form {
-            *usage = str::from_utf8(unsent).ok().and_then(|json| read_answer(json, Shape::Other).ok()?.usage);
+            *usage = str::from_utf8(unsent).ok().and_then(usage_in);
         }
         Ok(())
     }
@@ -75,8 +69,8 @@ impl OpenStream {
             self.body = None;
         }
         match (&mut self.form, next) {
-            (Form::Events(events), Ok(Some(bytes))) => events.feed(&bytes),
-            (Form::Events(events), _) => events.close(),
+            (Form::Events(events, _), Ok(Some(bytes))) => events.feed(&bytes) == Progress::Content,
+            (Form::Events(events, _), _) => events.close() == Progress::Content,
             (Form::Verbatim(it), Ok(Some(bytes))) => {
                 it.unsent.extend_from_slice(&bytes);
                 !bytes.is_empty()
@@ -91,7 +85,7 @@ impl OpenStream {
     /// Nothing more will come. That is `fault`, unless the answer is whole already.
     pub fn stop(&mut self, fault: Fault) {
         match &mut self.form {
-            Form::Events(events) => events.stop(fault),
+            Form::Events(events, end) => *end = Some(if events.is_complete() { Ok(()) } else { Err(fault) }),
             Form::Verbatim(it) => it.end = Some(Err(fault)),
         }
     }
@@ -102,7 +96,7 @@ impl OpenStream {
 
     pub fn take_chunks(&mut self) -> Option<Attachment> {
         let chunks = match &mut self.form {
-            Form::Events(events) => Attachment::Text(std::mem::take(&mut events.unsent)),
+            Form::Events(events, _) => Attachment::Text(events.take_output()),
             Form::Verbatim(it) => Attachment::Bytes(std::mem::take(&mut it.unsent)),
         };
         Some(chunks).filter(|chunks| chunks.size() > 0)
@@ -115,7 +109,7 @@ impl OpenStream {
     /// Ends a whole stream: its usage, and its chunks put together.
     pub fn finish(mut self) -> (Option<TokenUsage>, Option<String>) {
         let (usage, completion) = match self.form {
-            Form::Events(events) => (events.usage(), events.completion()),
+            Form::Events(events, _) => (events.usage(), events.completion()),
             Form::Verbatim(it) => (it.usage, None),
         };
         self.permit.succeeded(usage.as_ref());
@@ -137,7 +131,18 @@ impl OpenStream {
 
     fn state(&mut self) -> (&mut Option<Result<(), Fault>>, usize) {
         match &mut self.form {
-            Form::Events(events) => (&mut events.end, events.unsent.len()),
+            Form::Events(events, end) => {
+                if let Some(ended) = events.take_end() {
+                    *end = Some(ended.map_err(|error| match error {
+                        StreamError::Refused(refusal) => {
+                            Fault::Refused { refusal, retry_after: None, request_id: None }
+                        }
+                        StreamError::Cut => Fault::Cut,
+                        StreamError::TooLarge => NetError::TooLarge.into(),
+                    }));
+                }
+                (end, events.output_len())
+            }
             Form::Verbatim(it) => (&mut it.end, it.unsent.len()),
         }
     }

@@ -13,7 +13,7 @@ use crate::engine::options::trim;
 use crate::engine::{batch, call, client, probe};
 use crate::net::Environment;
 use crate::node::submission::{Form, Packed, Utf16};
-use crate::wire::assemble::chunks_from_completion;
+use crate::wire::chunks_from_completion;
 use crate::wire::sdk::SdkRequest;
 
 struct NodeEnvironment<'a> {

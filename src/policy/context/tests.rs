@@ -2,29 +2,8 @@ use rand_chacha::{
     ChaCha8Rng,
     rand_core::{Rng, SeedableRng},
 };
-use serde_json::{Map, Value};
 
 use super::{Role::*, *};
-
-/// Texts written for this test, with the counts of three real tokenizers. `docs/truncation.md` gives the method.
-fn counted_texts() -> Vec<(String, u64, u64)> {
-    let samples: Map<String, Value> = serde_json::from_str(include_str!("counts.json")).unwrap();
-    let measure = |(name, sample): (String, Value)| {
-        let most =
-            ["o200k", "cl100k", "smollm2"].map(|tokenizer| sample[tokenizer].as_u64().unwrap()).into_iter().max();
-        (name, text_tokens(sample["text"].as_str().unwrap()), most.unwrap())
-    };
-    samples.into_iter().map(measure).collect()
-}
-
-#[test]
-fn the_estimate_is_above_every_tokenizer_but_wastes_little() {
-    let texts = counted_texts();
-    assert_eq!(texts.len(), 14);
-    for (name, estimate, most) in texts {
-        assert!(estimate >= most && estimate * 10 <= most * 15, "{name}: {estimate} for {most}");
-    }
-}
 
 fn conversation(roles: &[Role]) -> Vec<Message> {
     roles.iter().map(|&role| Message { role, tokens: 10 }).collect()

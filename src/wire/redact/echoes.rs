@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use memchr::memmem::Finder;
 
-use crate::wire::scan::unescape;
+use crate::wire::json::unescape;
 
 /// This many bytes in common are an echo. Shorter text is one only when it is quoted, or a whole string of the request.
 pub const WINDOW: usize = 16;

@@ -1,35 +1,15 @@
-use rand_chacha::{
-    ChaCha8Rng,
-    rand_core::{Rng, SeedableRng},
-};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::wire::body::{MAX_DEPTH, MAX_REQUEST_BYTES};
 
+/// Unchecked, so that a test can give only the fields that it is about.
 pub fn request(value: Value) -> Request {
     whole(&value.to_string()).unwrap()
 }
 
 fn whole(json: &str) -> Result<Request, String> {
-    Request::assemble(json, "MARK", &[])
-}
-
-#[test]
-fn lifted_strings_return_in_order_and_the_index_follows_them() {
-    let lifted = ["a \"quote\"\\\n\u{1}😀é".repeat(2000), String::new(), "gpt".into()];
-    let skeleton = r#"{"messages":[{"content":"MARK"},{"content":"MARK","MARK":"MARKED"}],"model":"MARK","n":1}"#;
-    let request = Request::assemble(skeleton, "MARK", &lifted).unwrap();
-    let messages = json!([{ "content": lifted[0] }, { "content": "", "MARK": "MARKED" }]);
-    assert_eq!(request.json(), json!({ "messages": messages, "model": "gpt", "n": 1 }).to_string());
-    assert_eq!(request.field("messages").unwrap(), messages.to_string());
-    assert_eq!((request.model(), request.field("n"), request.field("content")), (Some("gpt"), Some("1"), None));
-    assert_eq!(request.bytes().as_ptr(), request.json().as_ptr());
-}
-
-#[test]
-fn markers_and_lifted_strings_must_pair_up() {
-    assert!(Request::assemble(r#"{"a":"MARK","b":"MARK"}"#, "MARK", &["x".into()]).is_err());
-    assert!(Request::assemble(r#"{"a":1}"#, "MARK", &["x".into()]).is_err());
+    Ok(Request::new(Operation::Chat, Route::Format(&Chat), Body::parse(json.into())?))
 }
 
 #[test]
@@ -58,31 +38,8 @@ fn nesting_and_size_are_limited() {
     let nested = |depth: usize| whole(&format!("{{\"a\":{}{}}}", "[".repeat(depth - 1), "]".repeat(depth - 1)));
     assert!(serde_json::from_str::<Value>(nested(MAX_DEPTH).unwrap().json()).is_ok());
     assert!(nested(MAX_DEPTH + 1).unwrap_err().contains("100 levels"));
-    let too_large = Request::assemble(r#"{"a":"MARK"}"#, "MARK", &["x".repeat(MAX_REQUEST_BYTES)]);
+    let too_large = whole(&" ".repeat(MAX_REQUEST_BYTES + 1));
     assert!(too_large.unwrap_err().contains("64 MiB"));
-}
-
-#[test]
-fn any_text_is_refused_or_indexed_as_a_parser_would_read_it() {
-    let pieces =
-        ["{", "}", "[", "]", ",", ":", "\"", "\\", " ", "1", "é", "\"a\":", "\"b\":", "\"MARK\"", "\\ud83d", "\"x\""];
-    let mut random = ChaCha8Rng::seed_from_u64(2);
-    let mut valid = 0;
-    for round in 0..50_000 {
-        let inside: String = (0..round % 7).map(|_| pieces[random.next_u32() as usize % pieces.len()]).collect();
-        let skeleton = format!("{{\"b\":{inside}}}");
-        let lifted = vec!["\"\n".to_owned(); skeleton.matches("MARK").count()];
-        let Ok(request) = Request::assemble(&skeleton, "MARK", &lifted) else {
-            assert!(serde_json::from_str::<Value>(&skeleton).is_err() || !lifted.is_empty(), "{skeleton}");
-            continue;
-        };
-        let Ok(parsed) = serde_json::from_str::<Value>(request.json()) else { continue };
-        valid += 1;
-        for name in ["a", "b"] {
-            assert_eq!(request.field(name).map(|raw| serde_json::from_str(raw).unwrap()), parsed.get(name).cloned());
-        }
-    }
-    assert!(valid > 1000);
 }
 
 #[test]
@@ -102,7 +59,6 @@ fn json_and_forced_tool_calls_demand_structure() {
     for (fields, wants_json, demands) in [
         (json!({ "response_format": { "type": "json_object" } }), true, true),
         (json!({ "response_format": { "json_schema": {}, "type": "json_schema" } }), true, true),
-        (json!({ "text": { "format": { "type": "json_schema" } } }), true, true),
         (json!({ "response_format": { "type": "text" }, "tool_choice": "auto" }), false, false),
         (json!({ "tool_choice": "required" }), false, true),
         (json!({ "tool_choice": { "type": "function", "function": { "name": "f" } } }), false, true),
@@ -110,16 +66,16 @@ fn json_and_forced_tool_calls_demand_structure() {
         (json!({ "function_call": { "name": "f" } }), false, true),
     ] {
         let request = request(fields);
-        assert_eq!((request.wants_json(), request.demands_structure()), (wants_json, demands), "{}", request.json());
+        assert_eq!((request.wants_json(), !request.takes_prose()), (wants_json, demands), "{}", request.json());
     }
 }
 
 #[test]
 fn a_chat_needs_a_message() {
     for json in ["{}", r#"{"messages":"hi"}"#, r#"{"messages":[ ]}"#] {
-        assert!(whole(json).unwrap().check_chat().is_err(), "{json}");
+        assert!(Request::chat(json.into()).is_err(), "{json}");
     }
-    assert_eq!(whole(r#"{"messages":[{}]}"#).unwrap().check_chat(), Ok(()));
+    assert!(Request::chat(r#"{"messages":[{}]}"#.into()).is_ok());
 }
 
 #[test]

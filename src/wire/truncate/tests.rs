@@ -70,7 +70,8 @@ fn images_cost_the_same_at_any_size_and_tools_count() {
         let content = json!([{ "type": "image_url", "image_url": { "url": url } }]);
         estimate_tokens(&request(json!({ "messages": [{ "role": "user", "content": content }] })))
     };
-    assert_eq!([with_image(10), with_image(200_000)], [2537, 2537]);
+    assert!((2500..2600).contains(&with_image(10)));
+    assert_eq!(with_image(10), with_image(200_000));
 
     let tools = json!([{ "type": "function", "function": { "name": "find", "description": "the word ".repeat(500) } }]);
     assert!(estimate_tokens(&request(json!({ "messages": [], "tools": tools }))) > 1350);

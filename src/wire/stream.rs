@@ -1,0 +1,162 @@
+//! Turns a stream's bytes into the caller's events, and tells a whole stream from one that was cut.
+
+#[cfg(test)]
+mod tests;
+
+use std::mem;
+
+use super::chat::{Assembler, Events};
+use super::classify::Refusal;
+use super::format::{EventKind, EventReader, is_keep_alive};
+use super::json;
+use super::sse::SseParser;
+use super::usage::TokenUsage;
+
+/// The most that one event may hold, and a stream that is put together.
+const MAX_BYTES: usize = 128 << 20;
+
+/// What some bytes held.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Progress {
+    Content,
+    /// Only a sign of life: a ping, a comment, a preamble or part of an event.
+    KeepAlive,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum StreamError {
+    Refused(Box<Refusal>),
+    /// The stream ended before its answer did.
+    Cut,
+    TooLarge,
+}
+
+pub struct StreamReader {
+    parser: SseParser,
+    events: Box<dyn EventReader>,
+    output: Output,
+}
+
+#[derive(Default)]
+struct Output {
+    /// Objects joined by a comma and a line feed, and free of other line feeds.
+    unsent: String,
+    hides_usage: bool,
+    /// Dropped when the stream outgrows what a plain answer may be.
+    assembler: Option<Assembler>,
+    bytes: usize,
+    has_content: bool,
+    has_ended: bool,
+    end: Option<Result<(), StreamError>>,
+}
+
+impl StreamReader {
+    pub(super) fn new(events: Option<Box<dyn EventReader>>, assembler: Option<Assembler>, hides_usage: bool) -> Self {
+        let events = events.unwrap_or_else(|| Box::<Events>::default());
+        Self {
+            parser: SseParser::new(MAX_BYTES),
+            events,
+            output: Output { assembler, hides_usage, ..Output::default() },
+        }
+    }
+
+    pub fn feed(&mut self, bytes: &[u8]) -> Progress {
+        let Self { parser, events, output } = self;
+        if !output.has_ended && parser.feed(bytes, &mut |data| output.read(data, events.as_mut())).is_err() {
+            output.finish(Err(StreamError::TooLarge));
+        }
+        output.progress()
+    }
+
+    /// The body has ended or broken. Its last event may lack a blank line.
+    pub fn close(&mut self) -> Progress {
+        let Self { parser, events, output } = self;
+        parser.finish(&mut |data| {
+            // Half an event is a cut, not something that the provider said.
+            if data.trim() == "[DONE]" || json::parse(data).is_some() {
+                output.read(data, events.as_mut());
+            }
+        });
+        output.finish(if events.is_complete() { Ok(()) } else { Err(StreamError::Cut) });
+        output.progress()
+    }
+
+    pub fn take_output(&mut self) -> String {
+        mem::take(&mut self.output.unsent)
+    }
+
+    pub fn output_len(&self) -> usize {
+        self.output.unsent.len()
+    }
+
+    /// Gives the end once.
+    pub fn take_end(&mut self) -> Option<Result<(), StreamError>> {
+        self.output.end.take()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.output.has_ended
+    }
+
+    /// Whether the end that is yet to be taken is a failure.
+    pub fn has_failed(&self) -> bool {
+        matches!(self.output.end, Some(Err(_)))
+    }
+
+    /// Whether the answer would be whole if nothing more came.
+    pub fn is_complete(&self) -> bool {
+        self.events.is_complete() && !self.has_failed()
+    }
+
+    pub fn usage(&self) -> Option<TokenUsage> {
+        self.events.usage()
+    }
+
+    /// The events put together, as a plain call would have been answered.
+    pub fn completion(&self) -> Option<String> {
+        self.output.assembler.as_ref().map(Assembler::finish)
+    }
+}
+
+impl Output {
+    fn read(&mut self, data: &str, events: &mut dyn EventReader) {
+        let data = data.trim();
+        if !self.has_ended && !data.is_empty() && !data.starts_with(':') && !is_keep_alive(data) {
+            events.read(data, &mut |data, kind| self.accept(data, kind));
+        }
+    }
+
+    fn accept(&mut self, data: &str, kind: EventKind) {
+        match kind {
+            _ if self.has_ended => return,
+            EventKind::KeepAlive => return,
+            EventKind::Done => return self.finish(Ok(())),
+            EventKind::Failed(refusal) => return self.finish(Err(StreamError::Refused(refusal))),
+            EventKind::Content => self.has_content = true,
+            EventKind::Preamble | EventKind::Usage => {}
+        }
+        self.bytes = self.bytes.saturating_add(data.len());
+        self.assembler.take_if(|_| self.bytes > MAX_BYTES);
+        if let Some(assembler) = &mut self.assembler {
+            assembler.push(data);
+        }
+        if !(self.hides_usage && kind == EventKind::Usage) {
+            if !self.unsent.is_empty() {
+                self.unsent.push_str(",\n");
+            }
+            // In valid JSON a line feed can only be white space.
+            self.unsent.extend(data.split('\n'));
+        }
+    }
+
+    /// The first outcome stands: vLLM sends `[DONE]` even after an error.
+    fn finish(&mut self, end: Result<(), StreamError>) {
+        if !mem::replace(&mut self.has_ended, true) {
+            self.end = Some(end);
+        }
+    }
+
+    fn progress(&mut self) -> Progress {
+        if mem::take(&mut self.has_content) { Progress::Content } else { Progress::KeepAlive }
+    }
+}
