@@ -149,6 +149,16 @@ test("errors are the SDK's own, after the client's attempts and no more", async 
   }
 })
 
+test("with the SDK's retries on again, each call still throws its own error", async (t) => {
+  const { mock, client } = await withMock(t, { maxRetries: 0, timeout: 200, circuitBreaker: false })
+  mock.set({ reply: ({ prompt }) => ({ fault: prompt }) })
+  const { completions } = sdkFor(client, { maxRetries: 1 }).chat
+  const kindOf = (content) =>
+    completions.create({ model, messages: [{ role: 'user', content }] }).catch((error) => error.constructor.name)
+  assert.deepEqual(await Promise.all([kindOf('reset'), kindOf('hang')]), ['APIConnectionError', 'APIConnectionTimeoutError'])
+  assert.equal(mock.stats.received, 2)
+})
+
 test("an error keeps the provider's code, and the client's own refusals get a status", async (t) => {
   const { mock, client } = await withMock(t)
   const create = (request = chat) => sdkFor(client).chat.completions.create(request)
@@ -160,7 +170,7 @@ test("an error keeps the provider's code, and the client's own refusals get a st
   await assert.rejects(sdkFor(client).models.list(), { status: 503, code: 'EOPENBREAKER' })
   await client.shutdown()
   await assert.rejects(create(), { status: 503, code: 'ESHUTDOWN' })
-  assert.throws(() => client.optionsFor('OpenAI'), { name: 'TypeError', message: /'openai', 'ai' or 'langchain'/ })
+  assert.throws(() => client.optionsFor('OpenAI'), { name: 'TypeError', message: /'openai', 'anthropic', 'google', 'ai' or/ })
 })
 
 test('a stream that ends early throws, where the SDK alone would not notice', async (t) => {

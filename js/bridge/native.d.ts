@@ -45,7 +45,7 @@ export class Bridge {
 export class Client {
   constructor(bridge: Bridge, id: number, options: string, variable: (name: string) => string | undefined, roots: () => string)
   start(numbers: Uint32Array, count: number, parts: string[]): void
-  forward(id: number, method: string, url: string, headers: string, body: string | Uint8Array): void
+  forward(id: number, method: string, url: string, headers: string, body: string | Uint8Array, options?: string): void
   checkHealth(id: number): void
   batch(options: string): Batch
   monitor(): Monitor

@@ -64,7 +64,7 @@ class Call {
       this.#resolve = ignore
       return
     }
-    this.#end()
+    this.end()
     if (message.kind === 'streamEnded') return this.channel?.complete(message.meta, attachment)
     if (message.kind === 'failed' && this.channel) return this.channel.fail(message.failure, message.meta.latency)
     this.attachment = attachment
@@ -76,7 +76,7 @@ class Call {
     if (this.session.bridge.receivers.get(this.id) !== this) return
     this.session.bridge.cancel(this.id)
     this.trace?.abort()
-    this.#end()
+    this.end()
     if (this.channel) this.channel.close(reason)
     else this.#reject(reason)
   }
@@ -103,7 +103,8 @@ class Call {
     this.#resolve = ignore
   }
 
-  #end() {
+  /** The engine is done with it. */
+  end() {
     this.session.bridge.receivers.delete(this.id)
     if (!this.channel) this.session.bridge.release()
     unwatch(this.signal, this)

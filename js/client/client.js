@@ -6,6 +6,7 @@ const { checked } = require('./errors')
 const { monitorOf } = require('../tools/monitor')
 const { Form, perform } = require('./perform')
 const { optionsFor } = require('../sdk')
+const { inScope, withOptions } = require('./scope')
 const { Session } = require('./session')
 
 /** @import { BatchOptions, CallOptions, ClientOptions, ProviderStatus, Status } from '../../index.js' */
@@ -24,23 +25,29 @@ class ProtectedClient extends EventEmitter {
 
   /** @param {any} request @param {any} [second] @param {CallOptions} [third] */
   chatCompletion(request, second, third) {
-    if (!Array.isArray(request)) return perform(this.#session, Form.chat, request, second)
-    return perform(this.#session, Form.text, { model: second ?? undefined, messages: request }, third)
+    const session = this.#session
+    if (!Array.isArray(request)) return perform(session, Form.chat, request, inScope(session, second))
+    return perform(session, Form.text, { model: second ?? undefined, messages: request }, inScope(session, third))
   }
 
   /** @param {import('../chat.js').EmbeddingRequest} request @param {CallOptions} [options] */
   embeddings(request, options) {
-    return perform(this.#session, Form.embeddings, request, options)
+    return perform(this.#session, Form.embeddings, request, inScope(this.#session, options))
   }
 
   /** @param {unknown} items @param {BatchOptions<any>} [options] */
   batch(items, options) {
-    return new Batch(this.#session, items, options).results()
+    return new Batch(this.#session, items, inScope(this.#session, options)).results()
   }
 
-  /** @param {string} sdk */
-  optionsFor(sdk) {
-    return optionsFor(this.#session, sdk)
+  /** @param {keyof import('../../index.js').SdkOptions} sdk @param {CallOptions} [options] */
+  optionsFor(sdk, options) {
+    return optionsFor(this.#session, sdk, options)
+  }
+
+  /** @template T @param {CallOptions} options @param {() => T} run */
+  withOptions(options, run) {
+    return withOptions(this.#session, options, run)
   }
 
   get monitor() {

@@ -96,7 +96,7 @@ async function standInFor({ session, signal, tag }, form, request, error, { meta
 
 /** @param {OwnCall} call @param {unknown} request @param {CallOptions} [options] */
 function start(call, request, options) {
-  const { session, id, form, tag, batch } = call
+  const { session, id, form, batch } = call
   admit(call)
   /** @type {string[]} */
   const strings = []
@@ -105,8 +105,7 @@ function start(call, request, options) {
     template = requestJson(request, session.bridge.placeholder, strings)
     json = callOptionsJson(options)
   } catch (error) {
-    const { message, cause } = /** @type {Error} */ (error)
-    throw refuse(session, apiError('EINVALID', message, { cause, tag }))
+    throw refuseInvalid(call, error)
   }
   beginTrace(call, request)
   session.bridge.outgoing.add((batch ?? session).native, id, form, json ?? '', template, strings)
@@ -116,6 +115,12 @@ function start(call, request, options) {
 function admit({ session, signal, tag }) {
   if (signal?.aborted) throw signal.reason
   if (session.isShutDown) throw refuse(session, apiError('ESHUTDOWN', 'The client has been shut down', { tag }))
+}
+
+/** @param {Call} call @param {unknown} error Why its request or options cannot be written. */
+function refuseInvalid({ session, tag }, error) {
+  const { message, cause } = /** @type {Error} */ (error)
+  return refuse(session, apiError('EINVALID', message, { cause, tag }))
 }
 
 /** @param {Session} session @param {ApiError} error */
@@ -170,4 +175,5 @@ function completionOf(result, model = 'fallback') {
 exports.Form = Form
 exports.admit = admit
 exports.perform = perform
+exports.refuseInvalid = refuseInvalid
 exports.standInFor = standInFor

@@ -129,7 +129,10 @@ function beginTrace(call, request) {
  */
 function beginSdkTrace(call, url, body) {
   if (!wantsTrace(call)) return
-  const path = /\/(chat\/completions|responses|embeddings)$/.exec(url.split('?')[0])?.[1]
+  const [pathname] = url.split('?')
+  const gemini = /\/models\/([^/]+):(generateContent|streamGenerateContent)$/.exec(pathname)
+  // The Assistants API has /messages too.
+  const path = gemini?.[2] ?? /(?<!\/threads\/[^/]+)\/(chat\/completions|responses|messages|embeddings)$/.exec(pathname)?.[1]
   const operation = !path || body.length === 0 ? 'other' : path === 'embeddings' ? path : 'chat'
   let request
   try {
@@ -138,7 +141,14 @@ function beginSdkTrace(call, url, body) {
   } catch {
     // Whether the body had to be JSON is for the engine to say.
   }
+  if (gemini) request = fromGemini(request?.generationConfig, gemini[1], path !== 'generateContent')
   call.trace = new Trace(call, request, operation)
+}
+
+/** Gemini's settings under the names that the others have. @param {any} config @param {string} model @param {boolean} stream */
+function fromGemini(config, model, stream) {
+  const settings = Object.entries(config ?? {}).map(([name, value]) => [name.replace(/[A-Z]/g, '_$&').toLowerCase(), value])
+  return { ...Object.fromEntries(settings), model, stream }
 }
 
 exports.Trace = Trace

@@ -4,9 +4,9 @@ const { ApiError } = require('../client/errors')
 
 /**
  * @typedef {object} Errors
- * @property {(error: ApiError, url: string) => Response} answer Or throws, as a failed `fetch` does.
+ * @property {(error: ApiError, url: string) => Response | Error} answer What `fetch` is to return, or to throw.
  * @property {(error: unknown, url: string) => string} interrupt A stream's last event. Or throws, to cut the body.
- * @property {(init?: RequestInit) => void} [refuseRetry]
+ * @property {boolean} isThrowRetried Whether the SDK may send again what `fetch` threw for.
  *
  * @typedef {ApiError & Partial<import('../../index.js').ApiError>} Failed
  */
@@ -43,31 +43,24 @@ function headersOf({ code, requestId, retryAfter }) {
     'content-type': 'application/json',
     'x-should-retry': 'false',
     'x-breakwater-code': code,
-    ...(requestId !== undefined && { 'x-request-id': requestId }),
+    ...(requestId !== undefined && { 'x-request-id': requestId, 'request-id': requestId }),
     ...(retryAfter !== undefined && { 'retry-after': String(Math.ceil(retryAfter / 1000)) }),
   }
 }
 
-/** For `openai`, and LangChain on top of it. @returns {Errors} */
-function openaiErrors() {
-  /** @type {Error | undefined} */
-  let thrown
-  return {
-    answer(error) {
-      const status = statusOf(error)
-      if (status) return new Response(JSON.stringify(bodyOf(error)), { status, headers: headersOf(error) })
-      // The SDK knows a timeout by these words.
-      throw (thrown = error.code === 'ETIMEDOUT' ? new Error('The call timed out', { cause: error }) : error)
-    },
-    interrupt(error) {
-      if (error instanceof ApiError) return JSON.stringify({ type: 'error', ...bodyOf(error) })
-      throw error
-    },
-    // No header stops the SDK from retrying a throw, should the user have set `maxRetries` again.
-    refuseRetry(init) {
-      if (thrown && Number(new Headers(init?.headers).get('x-stainless-retry-count')) > 0) throw thrown
-    },
-  }
+/** For the providers' own SDKs, and LangChain on top of them. @type {Errors} */
+const httpErrors = {
+  isThrowRetried: true,
+  answer(error) {
+    const status = statusOf(error)
+    if (status) return new Response(JSON.stringify(bodyOf(error)), { status, headers: headersOf(error) })
+    // The SDKs know a timeout by these words.
+    return error.code === 'ETIMEDOUT' ? new Error('The call timed out', { cause: error }) : error
+  },
+  interrupt(error) {
+    if (error instanceof ApiError) return JSON.stringify({ type: 'error', ...bodyOf(error) })
+    throw error
+  },
 }
 
 /**
@@ -90,14 +83,15 @@ function apiCallError(error, url) {
   })
 }
 
-/**
- * After an error event the SDK's `textStream` just ends, so the body breaks off instead.
- * @type {(error: unknown, url: string) => never}
- */
-const throwForAi = (error, url) => {
-  throw error instanceof ApiError ? apiCallError(error, url) : error
+/** @type {Errors} */
+const aiErrors = {
+  isThrowRetried: false,
+  answer: apiCallError,
+  // After an error event the SDK's `textStream` just ends, so the body breaks off instead.
+  interrupt(error, url) {
+    throw error instanceof ApiError ? apiCallError(error, url) : error
+  },
 }
 
-/** @type {Errors} */
-exports.aiErrors = { answer: throwForAi, interrupt: throwForAi }
-exports.openaiErrors = openaiErrors
+exports.aiErrors = aiErrors
+exports.httpErrors = httpErrors

@@ -1,17 +1,18 @@
 'use strict'
 // One `fetch` of an SDK as a call. Bodies cross as text or bytes: only the SDK parses them on this thread.
-const { Call } = require('../client/call')
+const { callOptionsJson } = require('../bridge/serialize')
 const { apiError, errorFrom, hide } = require('../client/errors')
 const { emitSafely } = require('../client/listeners')
-const { Form, admit, standInFor } = require('../client/perform')
+const { Form, admit, refuseInvalid, standInFor } = require('../client/perform')
 const { channelOf, sourceOf } = require('../client/stream')
 const { bodyOf, eventResponse } = require('../client/stream-events')
 const { beginSdkTrace } = require('../client/trace')
+const { SdkCall } = require('./call')
 
 /**
  * @import { Session } from '../client/session'
  * @import { Channel } from '../client/stream'
- * @import { Meta } from '../../index.js'
+ * @import { CallOptions, Meta } from '../../index.js'
  * @typedef {{ url: string, method: string, headers: Headers, body: string | Buffer, signal?: AbortSignal }} SdkRequest
  */
 
@@ -20,21 +21,42 @@ const MOST_UPLOAD_MIB = 513
 const STATUSES_WITHOUT_BODY = [204, 205]
 
 /**
- * @param {Session} session @param {import('./errors').Errors} errors
+ * @param {Session} session @param {import('./errors').Errors} errors @param {CallOptions | undefined} options
  * @param {string | URL | Request} input @param {RequestInit} [init]
  * @returns {Promise<Response>}
  */
-async function fetchThrough(session, errors, input, init) {
-  const { url, method, headers, body, signal } = textRequest(input, init) ?? (await bytesRequest(input, init))
-  const call = new Call(session, { signal })
+async function fetchThrough(session, errors, options, input, init) {
+  const request = textRequest(input, init) ?? (await bytesRequest(input, init))
+  const call = new SdkCall(session, options, request.signal)
+  try {
+    start(call, request, options)
+    return await responseOf(call, request, errors)
+  } finally {
+    if (!call.channel) call.unlink()
+  }
+}
+
+/** @param {SdkCall} call @param {SdkRequest} request @param {CallOptions} [options] */
+function start(call, { url, method, headers, body }, options) {
   admit(call)
+  let json
+  try {
+    json = callOptionsJson(options)
+  } catch (error) {
+    throw refuseInvalid(call, error)
+  }
   let lines = ''
   for (const [name, value] of headers) lines += `${name}\n${value}\n`
   beginSdkTrace(call, url, body)
-  session.native.forward(call.id, method, url, lines, body)
+  call.session.native.forward(call.id, method, url, lines, body, json)
+}
 
+/** @param {SdkCall} call @param {SdkRequest} request @param {import('./errors').Errors} errors */
+async function responseOf(call, { url, body }, errors) {
+  const { session, tag } = call
   const outcome = /** @type {Exclude<import('../client/call').Outcome, import('../bridge/native').Go>} */ (await call.outcome())
   const meta = outcome.meta
+  if (tag !== undefined) meta.tag = tag
   /** @param {Channel} channel */
   const events = (channel) => eventResponse(sourceOf(channel), (error) => errors.interrupt(error, url), headersOf(meta))
   /** @param {string} json @param {boolean} isStream */
@@ -54,7 +76,7 @@ async function fetchThrough(session, errors, input, init) {
     return whole(call.attachment, outcome.isStream === true)
   }
   const request = meta.source === 'provider' ? undefined : JSON.parse(String(body))
-  const standIn = await standInFor(call, Form.chat, request, errorFrom(outcome.failure), outcome)
+  const standIn = await standInFor(call, Form.chat, request, errorFrom(outcome.failure, tag), outcome)
   return whole(JSON.stringify(standIn), request.stream === true)
 }
 
@@ -95,7 +117,7 @@ function headersOf({ source, provider, requestId }) {
   /** @type {Record<string, string>} */
   const headers = { 'x-breakwater-source': source }
   if (provider !== undefined) headers['x-breakwater-provider'] = encodeURI(provider)
-  if (requestId !== undefined) headers['x-request-id'] = requestId
+  if (requestId !== undefined) headers['x-request-id'] = headers['request-id'] = requestId
   return headers
 }
 
