@@ -22,7 +22,7 @@ impl Fault {
                     Class::ContextTooLong => Code::Context,
                     Class::Filtered => Code::Filtered,
                     Class::Auth => Code::Auth,
-                    Class::Overloaded => Code::Upstream,
+                    Class::Overloaded | Class::FailedGeneration => Code::Upstream,
                     _ if refusal.status / 100 == 3 => Code::Upstream,
                     Class::NeverFits | Class::UnknownModel | Class::BadRequest => Code::BadRequest,
                 };

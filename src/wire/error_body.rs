@@ -14,7 +14,8 @@ const MAX_DEPTH: u32 = 12;
 /// Where providers put the request, or the part of it that they object to.
 const ECHO_FIELDS: &[&str] =
     &["input", "flagged_input", "patterns", "prompt", "messages", "content", "body", "request"];
-const MESSAGE_FIELDS: &[&str] = &["message", "msg", "detail", "error_description", "error", "errors", "title"];
+const MESSAGE_FIELDS: &[&str] =
+    &["message", "msg", "status_msg", "detail", "error_description", "error", "upstream_error", "errors", "title"];
 
 /// The provider's error object, of bounded size and without the fields that echo the request.
 pub fn find_error(body: &str) -> Option<Value> {
@@ -30,16 +31,21 @@ pub fn find_error(body: &str) -> Option<Value> {
         // Beside a bare string, only a flat error's other fields are about the error.
         Some((holder, error)) if holder != root || root.get("choices").is_some() => error,
         Some(_) => root,
-        None => MESSAGE_FIELDS
-            .iter()
-            .chain(&["code"])
-            .find_map(|name| root.get(name).filter(|v| !v.is_blank()))
-            .and(Some(root))?,
+        None => failed_base_resp(root).or_else(|| is_flat_error(root).then_some(root))?,
     };
     Some(match to_value(error, 0, &mut { BUDGET }) {
         object @ Value::Object(_) => object,
         message => serde_json::json!({ "message": message }),
     })
+}
+
+/// MiniMax puts `base_resp` in every reply, with a code of 0 for success.
+fn failed_base_resp(root: Raw) -> Option<Raw> {
+    root.get("base_resp").filter(|outcome| outcome.get("status_code").is_some_and(|code| !code.is_blank()))
+}
+
+fn is_flat_error(root: Raw) -> bool {
+    MESSAGE_FIELDS.iter().chain(&["code"]).any(|name| root.get(name).is_some_and(|value| !value.is_blank()))
 }
 
 fn to_value(raw: Raw, depth: u32, budget: &mut usize) -> Value {

@@ -226,7 +226,7 @@ pub fn is_deeper_than(json: &str, limit: usize) -> bool {
 }
 
 /// What lies before each string, its inside, and all that follows it. The last piece has no string.
-fn split_at_strings(json: &str) -> impl Iterator<Item = (&str, Option<&str>, &str)> {
+pub fn split_at_strings(json: &str) -> impl Iterator<Item = (&str, Option<&str>, &str)> {
     let mut unread = Some(json);
     std::iter::from_fn(move || {
         let text = unread.take()?;

@@ -7,9 +7,12 @@ use serde_json::Value;
 
 use super::classify::Refusal;
 use super::error_body::CUT_MARK;
-use echoes::{Echoes, WINDOW, flatten, is_whole_word};
+use echoes::{Echoes, flatten};
+use phrases::{WINDOW, is_whole_word, span_of};
 
 mod echoes;
+mod phrases;
+mod strings;
 
 const REDACTED: &str = "[redacted]";
 /// This many bytes in common with a key are a piece of it. Fewer would catch "required" from "sk-no-key-required".
@@ -18,7 +21,7 @@ const KEY_PIECE: usize = 12;
 const CODE_FIELDS: &[&str] = &["code", "type", "status", "param", "error_type", "error_code"];
 
 impl Refusal {
-    /// Hides `secrets`, whole or masked, and text from the request's strings, in time linear in the request.
+    /// Hides `secrets`, whole or masked, and what quotes the request's messages, in time linear in the request.
     pub fn redact(&mut self, secrets: &[String], request_json: &str) {
         let mut texts = Vec::new();
         self.for_each_text(&mut |text, is_name| texts.extend((!is_name).then(|| flatten(text).into_owned())));
@@ -124,8 +127,7 @@ impl Keys {
             if word.len() < 2 || !self.whole.iter().any(|key| key.starts_with(word) || key.ends_with(word)) {
                 continue;
             }
-            let start = word.as_ptr().addr() - text.as_ptr().addr();
-            let end = start + word.len();
+            let Range { start, end } = span_of(text, word);
             // One dot is a full stop, not a mask.
             let mask_length = |length: usize| if length > 1 { length } else { 0 };
             let before = mask_length(start - text[..start].trim_end_matches(is_mask).len());

@@ -300,3 +300,105 @@ fn a_huge_error_is_cut_down_and_keeps_its_code() {
     assert_eq!((refusal.class, refusal.message.chars().count()), (Filtered, 501));
     assert!(refusal.error.unwrap().to_string().len() < 32 * 1024);
 }
+
+#[test]
+fn reported_replies_get_their_class() {
+    let rows = include_str!("reports.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let mut wrong = Vec::new();
+    for row in rows {
+        let [class, _, status, code, words] = row.splitn(5, '|').map(str::trim).collect::<Vec<_>>()[..] else {
+            panic!("not five columns: {row}");
+        };
+        let is_body = words.starts_with('{') || words.ends_with("</html>");
+        let body =
+            if is_body { words.into() } else { json!({ "error": { "message": words, "code": code } }).to_string() };
+        let found = format!("{:?}", classify_reply(status.parse().unwrap(), &HeaderMap::new(), &body).class);
+        if found != class {
+            wrong.push(format!("{found}, not {row}"));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+fn with_header(status: u16, name: &'static str, value: &str, body: &str) -> Refusal {
+    classify_reply(status, &HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]), body)
+}
+
+#[test]
+fn a_challenge_for_browsers_is_not_a_wrong_key() {
+    assert_eq!(with_header(403, "cf-mitigated", "challenge", "<html>Wait</html>").class, Overloaded);
+    assert_eq!(with_header(403, "server", "cloudflare", "<html>Forbidden</html>").class, Auth);
+}
+
+#[test]
+fn advice_on_retrying_is_kept_beside_the_class() {
+    for (value, advice) in [("true", Some(true)), ("false", Some(false)), ("maybe", None)] {
+        let refusal = with_header(400, "x-should-retry", value, &saying("No."));
+        assert_eq!((refusal.class, refusal.should_retry), (BadRequest, advice));
+    }
+}
+
+#[test]
+fn minimax_keeps_its_words_and_its_success_code_is_no_error() {
+    let reply = |code: u32, words: &str| {
+        classify(
+            200,
+            &json!({ "choices": null, "base_resp": { "status_code": code, "status_msg": words } }).to_string(),
+        )
+    };
+    let refusal = reply(1008, "insufficient balance");
+    assert_eq!((refusal.class, refusal.message.as_str()), (Quota, "insufficient balance"));
+    assert_eq!(reply(1002, "rate limit exceeded").class, RateLimit);
+    assert_eq!(reply(0, "success").error, None);
+}
+
+#[test]
+fn a_caller_cannot_pick_the_class_by_what_is_quoted_back() {
+    for words in
+        ["insufficient balance", "it's overloaded", "incorrect API key", "prompt too long", "rate limit reached"]
+    {
+        for message in [
+            format!("Invalid value: '{words}'. Supported values are: 'low' and 'high'."),
+            format!("`role` has the unknown variant `{words}`"),
+            format!("\"{words}\" is not a tool"),
+            format!("Gateway: {}", saying(&format!("Invalid value: '{words}'"))),
+        ] {
+            assert_eq!(classify(400, &saying(&message)).class, BadRequest, "{message}");
+        }
+    }
+    assert_eq!(classify(400, &saying("Not enough arguments for tool get_balance")).class, BadRequest);
+    assert_eq!(classify(400, &saying(&format!("Gateway: {}", saying("prompt is too long")))).class, ContextTooLong);
+}
+
+#[test]
+fn talk_of_policy_is_told_from_the_names_of_fields() {
+    for (status, body, cites_policy) in [
+        (451, String::new(), true),
+        (400, saying("Not allowed by your organization's policy."), true),
+        (400, saying("Rejected for safety reasons"), true),
+        (422, saying("Guardrail 7 intervened"), true),
+        (400, coded("moderation_blocked"), true),
+        (400, saying("safety_identifier: Extra inputs are not permitted"), false),
+        (400, saying("Invalid schema for function 'policy'"), false),
+        (400, saying("No."), false),
+    ] {
+        assert_eq!(classify(status, &body).cites_policy, cites_policy, "{body}");
+    }
+}
+
+#[test]
+fn each_way_of_stating_the_sizes_is_read() {
+    for (message, prompt) in [
+        ("Range of input length should be [1, 8192]", None),
+        ("Your request exceeded model token limit: 8192 (requested: 9500)", None),
+        ("Input length (9000) exceeds model's maximum context length (8192).", Some(9000)),
+        ("Input length 9000 exceeds the maximum allowed input length of 8192 tokens.", Some(9000)),
+        ("The input (9000 tokens) is longer than the model's context length (8192 tokens).", Some(9000)),
+        ("prompt token count of 9000 exceeds the limit of 8192", Some(9000)),
+        ("Prompt has 9000 tokens, but the configured context size is 8192 tokens", Some(9000)),
+        ("`inputs` tokens + `max_new_tokens` must be <= 8192. Given: 9000 `inputs` tokens", Some(9000)),
+    ] {
+        assert_eq!(classify(400, &saying(message)).context, Some(ContextSize { window: 8192, prompt }), "{message}");
+    }
+    assert_eq!(classify(400, &saying("prompt too long; exceeded max context length by 900 tokens")).context, None);
+}

@@ -8,36 +8,24 @@ use std::ops::Range;
 
 use memchr::memmem::Finder;
 
+use super::phrases::{WINDOW, is_whole_word, names, short_phrases, suspects};
+use super::strings::{Kind, for_each_string};
 use crate::wire::json::unescape;
 
-/// This many bytes in common are an echo. Shorter text is one only when it is quoted, or a whole string of the request.
-pub const WINDOW: usize = 16;
 const GRAM: usize = 8;
 /// Every window holds a gram that starts at a multiple of this.
 const STRIDE: usize = WINDOW - GRAM + 1;
-const MIN_UNQUOTED: usize = 4;
-/// Each costs a pass over the request; quotes past this many are hidden unchecked.
-const MAX_QUOTES: usize = 24;
-/// Their values are the API's vocabulary, and an error about one is useless without it.
-const SETTINGS: &[&str] = &[
-    "model",
-    "role",
-    "type",
-    "tool_choice",
-    "reasoning_effort",
-    "effort",
-    "verbosity",
-    "service_tier",
-    "encoding_format",
-    "format",
-    "detail",
-    "media_type",
-];
+/// Each costs a pass over the request; suspects past this many are hidden unchecked.
+const MAX_SUSPECTS: usize = 64;
+/// Shorter text is part of too many words: 'low' is not a quotation of "below".
+const MIN_PART_OF_A_WORD: usize = 6;
 
 #[derive(Default)]
 pub struct Echoes {
     windows: HashSet<[u8; WINDOW]>,
     phrases: HashSet<String>,
+    /// The request's names that the error mentions.
+    names: HashSet<String>,
 }
 
 impl Echoes {
@@ -47,40 +35,81 @@ impl Echoes {
         let mut index = WindowIndex::new(texts);
         let mut words: HashSet<&str> =
             texts.iter().flat_map(|text| short_phrases(text).map(|span| &text[span])).collect();
+        let mut mentioned: HashSet<&str> = texts.iter().flat_map(|text| names(text).map(|span| &text[span])).collect();
         let mut seen = HashSet::new();
-        let mut quotes = texts
+        let mut all_suspects = texts
             .iter()
-            .flat_map(|text| short_quotes(text).map(|span| &text[span]))
-            .filter(|quote| seen.insert(*quote));
-        let mut sought: Vec<_> = quotes.by_ref().take(MAX_QUOTES).map(|quote| (quote, Finder::new(quote))).collect();
-        echoes.phrases.extend(quotes.map(str::to_owned));
+            .flat_map(|text| suspects(text).map(|span| Suspect::new(text, span)))
+            .filter(|suspect| seen.insert(suspect.text));
+        let mut sought: Vec<_> = all_suspects.by_ref().take(MAX_SUSPECTS).collect();
+        echoes.phrases.extend(all_suspects.map(|suspect| suspect.text.to_owned()));
 
-        let mut vocabulary = HashSet::new();
-        let mut field = "";
-        for (string, is_field) in strings(request_json) {
-            let is_setting = !is_field && SETTINGS.contains(&field) && string.len() <= 128 && !string.contains(' ');
-            field = if is_field { string } else { "" };
-            if is_field || is_setting {
-                vocabulary.extend(words.get(string).or_else(|| seen.get(string)).copied());
-                continue;
+        for_each_string(request_json, &mut |string, kind| {
+            if kind == Kind::Name {
+                echoes.names.extend(mentioned.take(string).map(str::to_owned));
+                return;
             }
             let value = flatten(string);
             index.move_matches(value.as_bytes(), &mut echoes.windows);
             if value.len() < WINDOW * 2 {
                 echoes.phrases.extend(words.take(value.trim()).map(str::to_owned));
             }
-            let found = sought.extract_if(.., |(_, finder)| finder.find(value.as_bytes()).is_some());
-            echoes.phrases.extend(found.map(|(quote, _)| quote.to_owned()));
-        }
-        echoes.phrases.retain(|phrase| !vocabulary.contains(phrase.as_str()));
+            let found = sought.extract_if(.., |suspect| suspect.is_in(&value));
+            echoes.phrases.extend(found.map(|suspect| suspect.text.to_owned()));
+        });
+        echoes.phrases.retain(|phrase| !echoes.names.contains(phrase));
         echoes
     }
 
-    pub fn spans(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
+    /// What to hide of `text`. A prompt may well mention a tool, whose name is no secret for that.
+    pub fn spans(&self, text: &str) -> Vec<Range<usize>> {
         let windows = text.as_bytes().windows(WINDOW).enumerate().filter(|(_, window)| self.windows.contains(*window));
         let phrases =
-            short_phrases(text).chain(short_quotes(text)).filter(|span| self.phrases.contains(&text[span.clone()]));
-        windows.map(|(at, _)| at..at + WINDOW).chain(phrases)
+            short_phrases(text).chain(suspects(text)).filter(|span| self.phrases.contains(&text[span.clone()]));
+        let mut hidden = vec![false; text.len()];
+        for span in windows.map(|(at, _)| at..at + WINDOW).chain(phrases) {
+            hidden[span].fill(true);
+        }
+        for name in names(text).filter(|span| self.names.contains(&text[span.clone()])) {
+            // A plain word, such as `type`, may as well be one of the prompt's.
+            let is_quoted =
+                text[..name.start].ends_with(['\'', '"', '`']) && text[name.end..].starts_with(['\'', '"', '`']);
+            if is_quoted || name.len() >= WINDOW || text[name.clone()].contains('_') {
+                hidden[name].fill(false);
+            }
+        }
+        let mut spans = Vec::new();
+        let mut start = 0;
+        for run in hidden.chunk_by(|one, next| one == next) {
+            let span = start..start + run.len();
+            start = span.end;
+            let is_punctuation =
+                text.as_bytes()[span.clone()].iter().all(|byte| matches!(byte, b' ' | b'!'..=b'/' | b':' | b'`'));
+            if run[0] && !is_punctuation {
+                spans.push(span);
+            }
+        }
+        spans
+    }
+}
+
+/// Short text that may have been taken from the prompt.
+struct Suspect<'a> {
+    text: &'a str,
+    finder: Finder<'a>,
+    may_be_part_of_a_word: bool,
+}
+
+impl<'a> Suspect<'a> {
+    fn new(message: &'a str, span: Range<usize>) -> Self {
+        let is_cut = message[..span.start].ends_with("...") || message[span.end..].starts_with("...");
+        let text = &message[span];
+        Self { text, finder: Finder::new(text), may_be_part_of_a_word: is_cut || text.len() >= MIN_PART_OF_A_WORD }
+    }
+
+    fn is_in(&self, prompt: &str) -> bool {
+        let mut places = self.finder.find_iter(prompt.as_bytes());
+        places.any(|at| self.may_be_part_of_a_word || is_whole_word(prompt, &(at..at + self.text.len())))
     }
 }
 
@@ -93,49 +122,6 @@ pub fn flatten(text: &str) -> Cow<'_, str> {
     let mut previous = ' ';
     single.retain(|character| std::mem::replace(&mut previous, character) != '\\' || character != '\\');
     Cow::Owned(unescape(&single).into_owned())
-}
-
-pub fn is_whole_word(text: &str, span: &Range<usize>) -> bool {
-    is_word_edge(text, span.start) && is_word_edge(text, span.end)
-}
-
-fn is_word_edge(text: &str, at: usize) -> bool {
-    let is_inner =
-        |at: usize| text.as_bytes().get(at).is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
-    text.is_char_boundary(at) && !(is_inner(at) && is_inner(at.wrapping_sub(1)))
-}
-
-/// Every run of whole words that is too short for a window.
-fn short_phrases(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let starts = (0..text.len()).filter(|at| is_word_edge(text, *at) && text.as_bytes()[*at] != b' ');
-    starts.flat_map(|start| {
-        (start + MIN_UNQUOTED..start + WINDOW).filter(|end| is_word_edge(text, *end)).map(move |end| start..end)
-    })
-}
-
-/// What stands in quotes and is too short for a window. pydantic shortens a quote to `'start...end'`: both parts count.
-fn short_quotes(text: &str) -> impl Iterator<Item = Range<usize>> {
-    const QUOTES: [char; 7] = ['\'', '"', '`', '‘', '’', '“', '”'];
-    let openings =
-        text.match_indices(QUOTES).filter(|(at, _)| !text[..*at].ends_with(|c: char| c.is_ascii_alphanumeric()));
-    let starts = openings.chain(text.match_indices("...")).map(|(at, mark)| at + mark.len());
-    starts.filter_map(|start| {
-        let rest = &text[start..];
-        let mut places = rest.char_indices().map(|(at, _)| at).take_while(|at| *at < WINDOW);
-        let length = places.find(|at| rest[*at..].starts_with(QUOTES) || rest[*at..].starts_with("..."))?;
-        (length > 1 && rest[..length].contains(char::is_alphanumeric)).then_some(start..start + length)
-    })
-}
-
-/// The inside of each string of a JSON text, and whether it names a field. Long strings go by at the speed of memchr.
-fn strings(json: &str) -> impl Iterator<Item = (&str, bool)> {
-    let bytes = json.as_bytes();
-    let is_escaped = |at: usize| bytes[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
-    let mut quotes = memchr::memchr_iter(b'"', bytes).filter(move |at| !is_escaped(*at));
-    std::iter::from_fn(move || {
-        let (open, close) = (quotes.next()?, quotes.next()?);
-        Some((&json[open + 1..close], bytes[close + 1..].trim_ascii_start().starts_with(b":")))
-    })
 }
 
 /// The error's windows that have not been found in the request yet.

@@ -105,3 +105,69 @@ fn an_echo_of_a_long_repetitive_prompt_is_hidden() {
     let prompt = "again ".repeat(100_000);
     assert_eq!(shown(&format!("Bad:{prompt}"), KEY, &prompt), "Bad:[redacted]…");
 }
+
+#[test]
+fn short_quotes_are_hidden_however_they_are_set_apart() {
+    let prompt =
+        "I am Ada Quill (ada@q.io, 555-0142). Bob's pin is 4711, my word swordfish, my login hunter2, 我的密码是芝麻";
+    for (message, expected) in [
+        ("Cannot take 'Bob's pin' here", "Cannot take '[redacted]' here"),
+        ("Cannot take 'my word swor' here", "Cannot take '[redacted]' here"),
+        ("Cannot take «pin» or 「芝麻」", "Cannot take «[redacted]» or 「[redacted]」"),
+        ("Banned term: swordfish. Remove it", "Banned term: [redacted]. Remove it"),
+        ("Found a secret [4711] near hunter2 today", "Found a secret [[redacted]] near [redacted] today"),
+        ("Found ada@q.io and 555-0142.", "Found [redacted] and [redacted]."),
+        ("It mentions Ada Quill twice", "It mentions [redacted] twice"),
+    ] {
+        assert_eq!(shown(message, KEY, prompt), expected);
+    }
+    assert_eq!(shown("Use 'low' or 'none'", KEY, "See below, nonetheless"), "Use 'low' or 'none'");
+}
+
+#[test]
+fn names_ids_and_schema_keys_stay_and_messages_go_in_every_format() {
+    const TOOL: &str = "look_up_the_order_status";
+    const ID: &str = "call_Zq81Lm4Xw7Rb2Tn9";
+    let prompt = format!("Use '{TOOL}' with the 'city' of hunter2, as {ID} did");
+    let schema =
+        json!({ "type": "object", "properties": { "city": { "description": "A city" } }, "required": ["zip"] });
+    let arguments = json!({ "name": "Quill", "id": "A-17" });
+    let requests = [
+        json!({
+            "messages": [
+                { "role": "user", "name": "Quill", "content": prompt },
+                { "tool_calls": [{ "id": ID, "function": { "name": TOOL, "arguments": arguments.to_string() } }] },
+            ],
+            "tools": [{ "function": { "name": TOOL, "parameters": schema } }],
+        }),
+        json!({
+            "instructions": prompt,
+            "input": [{ "type": "function_call", "call_id": ID, "name": TOOL, "arguments": arguments.to_string() }],
+            "tools": [{ "name": TOOL, "parameters": schema }],
+        }),
+        json!({
+            "system": prompt,
+            "messages": [{ "content": [{ "type": "tool_use", "id": ID, "name": TOOL, "input": arguments }] }],
+            "tools": [{ "name": TOOL, "input_schema": schema }],
+        }),
+        json!({
+            "contents": [{ "parts": [{ "text": prompt }, { "functionCall": { "id": ID, "name": TOOL, "args": arguments } }] }],
+            "tools": [{ "functionDeclarations": [{ "name": TOOL, "parameters": schema }] }],
+        }),
+    ];
+    let useful =
+        format!("Invalid schema for function '{TOOL}': ('properties', 'city') lacks 'zip'; no result for {ID}");
+    for request in requests {
+        let message = format!("{useful}; got 'hunter2', 'Quill', 'A-17'");
+        let mut refusal = classify(400, &json!({ "error": { "message": message } }).to_string());
+        refusal.redact(&[KEY.into()], &request.to_string());
+        assert_eq!(refusal.message, format!("{useful}; got '[redacted]', '[redacted]', '[redacted]'"), "{request}");
+    }
+}
+
+#[test]
+fn a_request_that_is_not_json_is_all_text() {
+    let mut refusal = classify(400, r#"{"error":"Cannot read 'hunter2'"}"#);
+    refusal.redact(&[], "--form\r\nmy login is hunter2\r\n--form--");
+    assert_eq!(refusal.message, "Cannot read '[redacted]'");
+}
