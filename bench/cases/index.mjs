@@ -5,6 +5,7 @@ import { lengthCases } from './length.mjs'
 import { memoryCases } from './memory.mjs'
 import { observeCases } from './observe.mjs'
 import { stallCases } from './stalls.mjs'
+import { formatCases } from './sweep/formats.mjs'
 import { sweepCases } from './sweep/index.mjs'
 
 /** @import { MockOptions } from '../../js/testing/index.js' */
@@ -44,5 +45,6 @@ export const cases = { ...usualCases, ...sweepCases }
 export const groups = {
   usual: Object.keys(usualCases),
   sweep: Object.keys(sweepCases),
+  formats: Object.keys(formatCases),
   stalls: Object.keys(stallCases),
 }
