@@ -28,6 +28,7 @@ jobs:
       - run: cargo fmt --all --check && cargo clippy --workspace --no-default-features --all-targets -- -D warnings
       - run: npm run lint && npm run typecheck && npm run check:docs
       - run: npm test
+      - run: npm run test:sdks
       - run: npm run soak -- --minutes 0.25
 
   build:

@@ -1,5 +1,6 @@
 // One process of a fleet. It runs what its parent asks for, and passes on its client's events.
 import { ProtectedClient } from 'llm-breakwater'
+import { postThrough } from './formats.mjs'
 
 const client = new ProtectedClient(JSON.parse(process.argv[2]))
 for (const name of ['redis', 'open', 'close'])
@@ -22,6 +23,7 @@ const commands = {
     while (outcomes.length < count) outcomes.push(await call(options))
     return outcomes
   },
+  respond: async (request) => (await postThrough(client, 'responses', request)).json(),
   status: () => client.getStatus(),
   checkHealth: () => client.checkHealth(),
 }

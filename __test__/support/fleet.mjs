@@ -68,7 +68,7 @@ export async function startMember(t, options, { env, early } = {}) {
   const redisEvents = () => events.filter(({ name }) => name === 'redis')
   await until(() => (early ? events : redisEvents()).length)
   return {
-    ...Object.fromEntries(['call', 'burst', 'series', 'status', 'checkHealth'].map((name) => [name, command(name)])),
+    ...Object.fromEntries(['call', 'burst', 'series', 'respond', 'status', 'checkHealth'].map((name) => [name, command(name)])),
     child,
     exited,
     events,

@@ -19,7 +19,7 @@ export async function startMock(t, options) {
 }
 
 /** `seen(...names)` lists the events of those names in order; `details(name)` gives each one's first argument. */
-function observed(options) {
+export function observed(options) {
   const client = new ProtectedClient({ baseDelay: 1, ...options })
   const events = []
   for (const name of EVENTS) client.on(name, (detail) => events.push({ name, detail }))
