@@ -29,7 +29,7 @@ const results = (spans) => spans.map(({ attributes }) => attributes['llm_breakwa
 test("a call is a span under its caller's, with a child for each attempt and nothing of the prompt", async (t) => {
   const spans = record(t)
   const { client, main, backup } = await startClient(t, {}, { main: {}, backup: { model: 'spare', api: 'anthropic' } })
-  main.script({ status: 503, error: { message: `No: ${ASK.messages[0].content} ${main.apiKey}` } })
+  main.script({ status: 503, error: { message: `A secret reason: ${ASK.messages[0].content} ${main.apiKey}` } })
   backup.script({ content: 'A secret answer', usage: { inputTokens: 12, outputTokens: 3 } })
   const request = { ...ASK, temperature: 0, max_tokens: 50, user: 'secret' }
   const [caller, answer] = await tracer.startActiveSpan('caller', async (span) => [

@@ -70,7 +70,8 @@ function decidingAttempt({ attempts, meta, error }) {
 function end(span, error, time) {
   if (error) {
     span.setAttributes({ 'error.type': error.code, 'http.response.status_code': error.statusCode })
-    span.setStatus({ code: SpanStatusCode.ERROR, message: error.message })
+    // Not its message: redaction can miss a provider's paraphrase of the prompt, and spans go to third parties.
+    span.setStatus({ code: SpanStatusCode.ERROR, message: error.code })
   }
   span.end(time)
 }
