@@ -3,7 +3,7 @@ import { spawnSync } from 'node:child_process'
 import { mkdirSync, readdirSync } from 'node:fs'
 import { join } from 'node:path'
 import { parseArgs } from 'node:util'
-import { root } from './cargo.mjs'
+import { root } from './napi.mjs'
 import { fromCratesIo, withPrograms } from './tools.mjs'
 
 const TARGETS = readdirSync(join(root, 'fuzz/seeds'))

@@ -8,7 +8,7 @@ import { join } from 'node:path'
 import { describe, test } from 'node:test'
 import { pathToFileURL } from 'node:url'
 import { parseArgs } from 'node:util'
-import { binaryName, compile, root, thisPlatform } from '../../scripts/cargo.mjs'
+import { addon, binaryName, build, isBuilt, root, thisPlatform } from '../../scripts/napi.mjs'
 import { packTarballs } from '../../scripts/release/tarballs.mjs'
 import { cache, fromCondaForge, fromNpm } from '../../scripts/tools.mjs'
 import { startRegistry } from './registry.mjs'
@@ -27,12 +27,13 @@ const RUNTIMES = {
     args: 'run --no-prompt --allow-ffi --allow-read --allow-env --allow-net',
   },
 }
+const ADVICE_FOR_BUNDLES = /^Error: [^\n]*Keep it external.*serverExternalPackages.*--external:llm-breakwater/ms
 
 const { quick, release } = parseArgs({ options: { quick: { type: 'boolean' }, release: { type: 'boolean' } } }).values
 const tarballs = release ? join(root, 'release') : join(workshop, 'tarballs')
 if (!release) {
-  if (!existsSync(join(root, binaryName(thisPlatform)))) compile(['--release'])
-  packTarballs(root, tarballs)
+  if (!isBuilt()) await build('release')
+  await packTarballs(addon, tarballs)
 }
 const readJson = (...path) => JSON.parse(readFileSync(join(...path), 'utf8'))
 const { version } = readJson(root, 'package.json')
@@ -68,6 +69,16 @@ describe('installed by npm, with no Rust and no scripts', { concurrency: 2 }, ()
     assert.ok(!readdirSync(main, { recursive: true }).some((file) => file.endsWith('.node')))
     assert.equal(readJson(main, 'package.json').scripts, undefined)
     await assert.rejects(run(app, 'cargo --version'))
+  })
+
+  test('the links of its README and docs lead to files that it has', () => {
+    const main = join(app, 'node_modules', 'llm-breakwater')
+    const pages = ['README.md', ...readdirSync(join(main, 'docs')).map((name) => join('docs', name))]
+    for (const page of pages.filter((page) => page.endsWith('.md'))) {
+      for (const [, link] of readFileSync(join(main, page), 'utf8').matchAll(/\]\(([\w./-]+\.\w+)[#)]/g)) {
+        assert.ok(existsSync(join(main, page, '..', link)), `${page} links to ${link}`)
+      }
+    }
   })
 
   test('it answers through require and import', () => answersBothWays(app))
@@ -109,6 +120,13 @@ describe('installed by npm, with no Rust and no scripts', { concurrency: 2 }, ()
     await assert.rejects(run(broken, 'node required.cjs'), new RegExp(`${version} found ${platformPackage} 0.0.1`))
   })
 
+  test('under a file name that a bundler made up, the error leads with keeping it external', async () => {
+    const bundled = copyOf(app)
+    const bridge = join(bundled, 'node_modules/llm-breakwater/js/bridge')
+    cpSync(join(bridge, 'binding.js'), join(bridge, 'chunk-1.js'))
+    await assert.rejects(run(bridge, 'node chunk-1.js'), ADVICE_FOR_BUNDLES)
+  })
+
   test('with a damaged binary, the error names the file', async () => {
     const broken = copyOf(app)
     writeFileSync(join(broken, 'node_modules', platformPackage, binaryName(thisPlatform)), 'not a library')
@@ -137,7 +155,7 @@ describe('installed from files', { concurrency: 2 }, () => {
     const manifest = { ...readJson(root, 'package.json'), devDependencies: undefined }
     writeFileSync(join(checkout, 'package.json'), JSON.stringify(manifest))
     await run(checkout, 'npm install', registry)
-    await assert.rejects(run(checkout, 'node index.js'), new RegExp(`no binary for ${thisPlatform}.*npm run build`))
+    await assert.rejects(run(checkout, 'node index.js'), new RegExp(`no binary .*${process.arch}.*npm run build`))
   })
 })
 
@@ -199,7 +217,7 @@ if (!quick) {
       )
       await assert.rejects(
         run(elsewhere, 'node app.cjs'),
-        /Error: llm-breakwater cannot find.*--external:llm-breakwater/s,
+        ADVICE_FOR_BUNDLES,
       )
     })
 

@@ -3,7 +3,7 @@ import { exec } from 'node:child_process'
 import { cpSync, existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { delimiter, dirname, join } from 'node:path'
-import { root } from '../../scripts/cargo.mjs'
+import { root } from '../../scripts/napi.mjs'
 
 export const workshop = mkdtempSync(join(tmpdir(), 'llm-breakwater-install-'))
 process.on('exit', () => rmSync(workshop, { recursive: true, force: true }))

@@ -5,7 +5,7 @@ import { Worker } from 'node:worker_threads'
 import { seeded } from './random.mjs'
 import { Traffic } from './traffic.mjs'
 
-/** Idle sockets are kept for half a minute. */
+/** Well past the time that idle sockets are kept. */
 const LONGEST_WIND_DOWN = 90_000
 
 const settings = JSON.parse(process.argv[2])

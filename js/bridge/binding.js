@@ -1,63 +1,68 @@
 'use strict'
-// Finds the addon: a binary built in place, else this platform's package. Failing that, it says what to do.
+// Loads the addon through the loader that napi-rs generates. That has one error for every cause; these name the cure.
 const { existsSync } = require('node:fs')
 const { join } = require('node:path')
-const { platformNames } = require('./platform')
 
 const BUILD_IT = 'install it from its git URL with Rust 1.88 or later on the PATH, or run `npm run build` in a checkout'
 const REINSTALL = 'delete node_modules and the lock file, then install again without --omit=optional or --no-optional'
+const BUNDLED = [
+  'llm-breakwater is a native addon and cannot be bundled. Keep it external, and ship it in node_modules:',
+  "  Next.js: serverExternalPackages: ['llm-breakwater']",
+  '  esbuild: --external:llm-breakwater',
+  "  webpack: externals: { 'llm-breakwater': 'commonjs llm-breakwater' }",
+  "  Vite: ssr: { external: ['llm-breakwater'] }",
+].join('\n')
 
-/** @returns {{ version: string, optionalDependencies?: Record<string, string> }} */
-const manifest = () => require('../../package.json')
+/** @type {{ version: string, optionalDependencies?: Record<string, string> }} */
+const { version, optionalDependencies = {} } = require('../../package.json')
+const PLATFORM = `${process.platform}-${process.arch}`
+/** On Linux, there is one for each C library. */
+const PACKAGES = Object.keys(optionalDependencies).filter((name) => name.includes(PLATFORM))
 
-/** @param {string} platform @returns {string | undefined} */
-function packagedBinary(platform) {
-  const name = `llm-breakwater-${platform}`
-  let file
+/** A bundler gives this module the bundle's file name, an invented one, or none. */
+const isBundled = () =>
+  typeof __filename !== 'string' || !/bridge[\\/]binding\.js$/.test(__filename) || !existsSync(__filename)
+
+/** The loader would take another version's binary, whose messages this one may not understand. @param {string} name */
+function checkVersion(name) {
+  let found
   try {
-    file = require.resolve(name)
+    found = require(require.resolve(`${name}/package.json`)).version
   } catch {
-    return undefined
+    return
   }
-  const [found, wanted] = [require(join(file, '..', 'package.json')).version, manifest().version]
-  if (found === wanted) return file
-  throw new Error(`llm-breakwater ${wanted} found ${name} ${found}, but the versions must match: ${REINSTALL}.`)
+  if (found === version) return
+  throw new Error(`llm-breakwater ${version} found ${name} ${found}, but the versions must match: ${REINSTALL}.`)
 }
 
-/** @param {string} platform */
-function localBinary(platform) {
-  // An app that was bundled into an ES module has no __dirname.
-  const file = typeof __dirname === 'string' && join(__dirname, '../..', `llm-breakwater.${platform}.node`)
-  return file && existsSync(file) ? file : undefined
-}
-
-/** @param {string} platform */
-function whyMissing(platform) {
-  const name = `llm-breakwater-${platform}`
-  const bundled = "If the app is bundled, keep this package out of it (esbuild's --external:llm-breakwater)."
-  if (!manifest().optionalDependencies?.[name]) {
-    return `llm-breakwater has no binary for ${platform}. To build one, ${BUILD_IT}.\n${bundled}`
+/** @param {any} error The loader's, with a cause for each place that it tried. */
+function explain(error) {
+  /** @type {string[]} */
+  const tries = []
+  for (let cause = error.cause; cause; cause = cause.cause) tries.push(cause.message)
+  const refusal = tries.find((message) => !/^(Cannot find|Unsupported) /.test(message))
+  if (refusal) {
+    const advice = `If the file is damaged, ${REINSTALL}. If this system is too old for it, ${BUILD_IT}.`
+    return `llm-breakwater could not load its binary: ${refusal}\n${advice}`
   }
+  const name = PACKAGES.find((name) => tries.some((message) => message.includes(name)))
+  if (!name) return `llm-breakwater has no binary for this platform (${PLATFORM}). To build one, ${BUILD_IT}.`
   return [
-    `llm-breakwater cannot find its binary for ${platform}, which comes in the optional dependency ${name}.`,
+    `llm-breakwater cannot find its binary, which comes in the optional dependency ${name}.`,
     'npm can leave it out of a lock file made on another platform (https://github.com/npm/cli/issues/4828), and',
     `node_modules copied from another platform lacks it too. To fix it, ${REINSTALL}.`,
-    bundled,
   ].join('\n')
 }
 
 /** @returns {typeof import('./native')} */
 function load() {
-  const platforms = platformNames()
-  const file = platforms.map(localBinary).find(Boolean) ?? platforms.map(packagedBinary).find(Boolean)
-  if (!file) throw new Error(whyMissing(platforms[0]))
+  if (isBundled()) throw new Error(BUNDLED)
+  PACKAGES.forEach(checkVersion)
   try {
-    return require(file)
+    // A path that bundlers do not follow: they would stop at the binary, with an error that names no cure.
+    return require(join(__dirname, '../../addon/loader.js'))
   } catch (cause) {
-    const advice = `If the file is damaged, ${REINSTALL}. If this system is too old for it, ${BUILD_IT}.`
-    throw new Error(`llm-breakwater could not load ${file}: ${/** @type {Error} */ (cause).message}\n${advice}`, {
-      cause,
-    })
+    throw new Error(explain(cause), { cause })
   }
 }
 

@@ -1,10 +1,11 @@
 // Builds a platform's binary so that it also loads on systems older than the one that built it.
 import { spawnSync } from 'node:child_process'
 import { existsSync } from 'node:fs'
-import { compile } from '../cargo.mjs'
+import { compile } from '../napi.mjs'
 import { fromCondaForge, fromPyPI, withPrograms } from '../tools.mjs'
-import { GLIBC, RUST_TARGETS } from './targets.mjs'
 
+/** Node 20's own floor: RHEL 8, Debian 10. */
+export const GLIBC = '2.28'
 const ZIG = ['cargo-zigbuild==0.24.1', 'ziglang==0.14.1']
 /** Without its dependencies, which are a second C compiler. */
 const CONDA_RUST = [
@@ -35,17 +36,17 @@ function rustFor(target) {
   return { env: { ...env, RUSTC_BOOTSTRAP: '1' }, args: ['-Zbuild-std=std,panic_unwind'] }
 }
 
-/** @param {string} platform @param {string} folder @returns {boolean} False if no Rust here has the target. */
-export function buildFor(platform, folder) {
-  const target = RUST_TARGETS[platform]
+/** @param {string} target @param {string} folder @returns {boolean} False if no Rust here has the target. */
+export function buildFor(target, folder) {
   const rust = rustFor(target)
   if (!rust) {
-    console.error(`Did not build ${platform}: run \`rustup target add ${target}\` first.`)
+    console.error(`Did not build ${target}: run \`rustup target add ${target}\` first.`)
     return false
   }
-  const isLinux = platform.startsWith('linux')
+  const isLinux = target.includes('linux')
   const env = isLinux ? withPrograms(fromPyPI('zig', ZIG), rust.env) : rust.env
-  const args = ['--release', '--locked', '--target', platform.endsWith('gnu') ? `${target}.${GLIBC}` : target]
-  compile([...args, ...rust.args], { program: isLinux ? 'cargo-zigbuild' : 'cargo', platform, folder, env })
+  const args = ['--release', '--output-dir', folder, '--target', target.endsWith('gnu') ? `${target}.${GLIBC}` : target]
+  if (isLinux) args.push('--cross-compile')
+  compile([...args, '--', '--locked', ...rust.args], env)
   return true
 }

@@ -4,13 +4,14 @@
 import { rmSync, statSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { parseArgs } from 'node:util'
-import { binaryName, root } from '../cargo.mjs'
+import { binaryName, root, targets } from '../napi.mjs'
 import { buildFor } from './cross.mjs'
 import { smokeTest } from './smoke.mjs'
 import { packTarballs } from './tarballs.mjs'
-import { PLATFORMS } from './targets.mjs'
 
 const LARGEST_BINARY = 6_000_000
+const TARGETS = await targets()
+const PLATFORMS = [...TARGETS.keys()]
 
 const { values, positionals } = parseArgs({ options: { binaries: { type: 'string' } }, allowPositionals: true })
 const unknown = positionals.find((platform) => !PLATFORMS.includes(platform))
@@ -24,11 +25,13 @@ const binaries = resolve(values.binaries ?? join(release, 'binaries'))
 if (!values.binaries) {
   rmSync(release, { recursive: true, force: true })
   const isNamed = positionals.length > 0
-  const platforms = isNamed ? positionals : PLATFORMS.filter((platform) => platform.startsWith(process.platform))
-  for (const platform of platforms) if (!buildFor(platform, binaries) && isNamed) process.exit(1)
+  for (const [platform, target] of TARGETS) {
+    const isWanted = isNamed ? positionals.includes(platform) : platform.startsWith(process.platform)
+    if (isWanted && !buildFor(target, binaries) && isNamed) process.exit(1)
+  }
 }
 
-const { main, byPlatform } = packTarballs(binaries, release)
+const { main, byPlatform } = await packTarballs(binaries, release)
 console.log(`Wrote ${byPlatform.size + 1} tarballs to ${release}`)
 for (const platform of PLATFORMS) {
   const tarball = byPlatform.get(platform)

@@ -1,8 +1,8 @@
 // A Node for each platform, as far as this machine can run one.
 import { join } from 'node:path'
-import { thisPlatform } from '../cargo.mjs'
+import { thisPlatform } from '../napi.mjs'
 import { fromCondaForge, fromDebian, fromWheel, isOnPath } from '../tools.mjs'
-import { GLIBC } from './targets.mjs'
+import { GLIBC } from './cross.mjs'
 
 /** @typedef {{ command: string[], description: string } | { needs: string }} Runtime */
 /** @typedef {typeof PROCESSORS.x64} Processor */

@@ -3,7 +3,7 @@ import { execFileSync, spawnSync } from 'node:child_process'
 import { copyFileSync, mkdirSync, mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { root } from '../cargo.mjs'
+import { binaryName, root, thisPlatform } from '../napi.mjs'
 import { runtimeFor } from './runtimes.mjs'
 
 /**
@@ -24,7 +24,11 @@ export function smokeTest(platform, tarballs) {
       execFileSync('tar', ['-xzf', 'package.tgz', '--strip-components=1'], { cwd })
     }
     const [program, ...args] = [...runtime.command, join(root, '__test__/install/smoke.mjs')]
-    const { status } = spawnSync(program, args, { cwd: app, stdio: ['ignore', 'ignore', 2], timeout: 600_000 })
+    // The loader chooses by the system's C library, which is not this Node's when musl is only unpacked here.
+    const binary = join(app, 'node_modules', tarballs[1].name, binaryName(platform))
+    const isOtherLibrary = platform.endsWith('musl') !== thisPlatform.endsWith('musl')
+    const env = { ...process.env, NAPI_RS_NATIVE_LIBRARY_PATH: isOtherLibrary ? binary : undefined }
+    const { status } = spawnSync(program, args, { cwd: app, env, stdio: ['ignore', 'ignore', 2], timeout: 600_000 })
     return { failed: status !== 0, summary: `${status === 0 ? 'ran' : 'FAILED'} on ${runtime.description}` }
   } finally {
     rmSync(app, { recursive: true })
