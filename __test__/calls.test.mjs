@@ -35,7 +35,7 @@ test('the full form passes unknown fields both ways, with a meta that JSON does 
   assert.deepEqual(mock.requests[1].body.novel, { b: 2 })
   const { latency, queued, ...meta } = completion.meta
   const names = { provider: 'mock-model', model: 'mock-model', requestId: 'req-1', tag: 'order-7' }
-  assert.deepEqual(meta, { source: 'provider', attempts: 2, ...names })
+  assert.deepEqual(meta, { source: 'provider', attempts: 2, waitedFor: 'backoff', ...names })
   assert.ok(latency >= 1 && queued >= 0 && queued <= latency)
 })
 

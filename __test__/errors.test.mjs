@@ -20,7 +20,8 @@ test('each kind of refusal has its code, and only transient ones are retried', a
     [400, { message: 'Sorry, your credit balance is too low' }, 'EQUOTA', 1],
     [429, { message: 'Request too large for this model', code: 'rate_limit_exceeded' }, 'EBADREQUEST', 1],
     [400, { code: 'context_length_exceeded' }, 'ECONTEXT', 1],
-    [400, { code: 'content_filter' }, 'EFILTERED', 1],
+    const { timestamp, waitedFor, ...rest } = error
+    assert.equal(waitedFor !== undefined, attempts > 1)
     [429, {}, 'ERATELIMIT', 2],
     [429, { message: 'Tier capacity exceeded' }, 'EUPSTREAM', 2],
     [500, {}, 'EUPSTREAM', 2],

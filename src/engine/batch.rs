@@ -1,26 +1,29 @@
-//! What the calls of one batch share: whether the provider is down, and whether to give up.
+//! What the calls of one batch share: their rules, whether the provider is down, and whether to give up.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
-use super::client::Client;
+use super::config::{BatchConfig, CallOptions, FOREVER};
 use super::failure::{Code, Failure, Outcome};
-use super::options::{CallOptions, Checked, Fields};
-use super::runtime;
-use crate::policy::outage::OutageWatch;
-
-const DEFAULT_WINDOW: u32 = 5000;
-const DEFAULT_MAX_OUTAGE: Duration = Duration::from_secs(3600);
+use super::probe::{Finding, Probe, Urgency};
+use super::provider::Route;
+use super::runtime::{self, now};
+use super::services::Services;
+use crate::policy::failover::{Check, Rules};
 
 pub struct Batch {
-    pub client: Arc<Client>,
     pub options: Arc<CallOptions>,
-    pub window: u32,
+    pub(super) rules: Rules,
+    services: Arc<Services>,
     max_outage: Duration,
-    pub(super) outage: Mutex<OutageWatch>,
     trouble: Mutex<Trouble>,
+    stopped: Notify,
+    /// Locked while a probe is out, so that the items which fail meanwhile share the next.
+    last_check: tokio::sync::Mutex<Option<LastCheck>>,
+    first_answered: OnceLock<Weak<Route>>,
 }
 
 #[derive(Default)]
@@ -31,22 +34,24 @@ struct Trouble {
     stopped_by: Option<Box<Failure>>,
 }
 
+struct LastCheck {
+    route: Weak<Route>,
+    /// It holds for the faults before this.
+    covers: Instant,
+    check: Check,
+}
+
 impl Batch {
-    pub fn new(client: Arc<Client>, options: &str) -> Checked<Arc<Self>> {
-        Fields::parse(options)?.read_all(|fields| {
-            fields.function("request")?;
-            fields.function("onProgress")?;
-            let options = CallOptions::read_for_batch(fields)?;
-            // Left to the items, a misspelt name would use up the whole input.
-            options.providers.iter().flatten().try_for_each(|name| client.index_of(name).map(drop))?;
-            Ok(Arc::new(Self {
-                client,
-                window: fields.count("window", 1)?.unwrap_or(DEFAULT_WINDOW),
-                max_outage: fields.time_limit("maxOutage")?.unwrap_or(DEFAULT_MAX_OUTAGE),
-                options: Arc::new(options),
-                outage: Mutex::default(),
-                trouble: Mutex::default(),
-            }))
+    pub(super) fn new(services: Arc<Services>, config: BatchConfig) -> Arc<Self> {
+        Arc::new(Self {
+            options: Arc::new(config.call),
+            rules: services.config.rules.for_batch(),
+            services,
+            max_outage: config.max_outage,
+            trouble: Mutex::default(),
+            stopped: Notify::new(),
+            last_check: tokio::sync::Mutex::default(),
+            first_answered: OnceLock::new(),
         })
     }
 
@@ -58,15 +63,52 @@ impl Batch {
     pub(super) fn stop(&self, failure: &mut Failure) {
         failure.stops_batch = true;
         self.trouble.lock().stopped_by.get_or_insert_with(|| Box::new(failure.clone()));
-        self.client.changed.notify_waiters();
+        self.services.waiting.wake_all();
+        self.stopped.notify_waiters();
     }
 
-    pub(super) fn check(&self) -> Outcome<()> {
+    pub(super) fn ensure_running(&self) -> Outcome<()> {
         self.trouble.lock().stopped_by.clone().map_or(Ok(()), Err)
     }
 
-    pub(super) fn answered(&self) {
+    pub(super) fn answered(&self, route: &Arc<Route>) {
         self.trouble.lock().since = None;
+        self.first_answered.get_or_init(|| Arc::downgrade(route));
+    }
+
+    /// Whether its items name several models, so that an unknown one is no reason to stop.
+    pub(super) fn has_answers_beside(&self, route: &Arc<Route>) -> bool {
+        self.first_answered.get().is_some_and(|answered| answered.as_ptr() != Arc::as_ptr(route))
+    }
+
+    /// Whether the model answers others, given that an attempt sent at `sent_at` has just failed. None if the batch
+    /// stops first.
+    pub(super) async fn check(&self, probe: Probe, sent_at: Instant) -> Option<Check> {
+        let (stopped, failed_at) = (self.stopped.notified(), now());
+        self.ensure_running().ok()?;
+        let checked = async {
+            let mut last = self.last_check.lock().await;
+            let route = Arc::downgrade(&probe.route);
+            if probe.route.state.lock().answered_from > Some(sent_at) {
+                return Check::Answered;
+            }
+            if let Some(last) = last.as_ref().filter(|last| last.route.ptr_eq(&route) && last.covers >= failed_at) {
+                return last.check;
+            }
+            let began = now();
+            let check = match probe.run(Urgency::First(FOREVER), &self.services.reporter.observer).await {
+                Finding::Checked(check) => check,
+                Finding::RateLimited | Finding::Nothing => Check::Down,
+            };
+            // An outage is not asked about again at once: no item is lost by taking it to go on.
+            let covers = if check == Check::Down { now() + self.rules.backoff.base } else { began };
+            last.insert(LastCheck { route, covers, check }).check
+        };
+        tokio::select! {
+            biased;
+            () = stopped => None,
+            check = checked => Some(check),
+        }
     }
 
     pub(super) fn set_back(self: &Arc<Self>, now: Instant, code: Code) {
@@ -88,7 +130,7 @@ impl Batch {
         trouble.is_watched = trouble.since.is_some();
         let (since, code) = trouble.since?;
         drop(trouble);
-        let left = self.max_outage.checked_sub(since.elapsed());
+        let left = Some(self.max_outage.saturating_sub(now() - since)).filter(|left| !left.is_zero());
         if left.is_none() {
             let message = format!("the batch had no answer for {} ms (maxOutage)", self.max_outage.as_millis());
             self.stop(&mut Failure::new(code, message));

@@ -1,116 +1,155 @@
-//! What one `ProtectedClient` owns. Lanes and connections belong to the process, so a client is cheap.
+//! The engine's face: one `ProtectedClient`.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Instant;
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
-use rand_chacha::ChaCha8Rng;
-use serde::Serialize;
-use tokio::sync::Notify;
 
-use super::cache::Cache;
-use super::event::Event;
-use super::failure::Code;
-use super::keepers::Keepers;
-use super::options::{Checked, ClientOptions};
+use super::batch::Batch;
+use super::call::{self, CallRequest, Failed, Reply};
+use super::client_state::ClientState;
+use super::config::{BatchConfig, ClientConfig, ProviderConfig};
+use super::endpoint::Endpoint;
+use super::event::Observer;
+use super::fleet::{FleetMember, Link};
 use super::probe;
-use super::upstream::Upstream;
+use super::provider::Provider;
+use super::status::{self, Snapshot, Status};
 use crate::monitor::Monitor;
-use crate::monitor::history::History;
-use crate::net::Environment;
-use crate::node::bridge::Bridge;
-use crate::node::message::Message;
-use crate::policy::health::HealthState;
-use crate::policy::hedge::HedgeBudget;
+use crate::monitor::reading::{ProviderStatus, Reading};
+use crate::net::{Environment, Transport, transport_for};
 
-/// In place of a call's id, for an event that no call caused.
-pub const NO_CALL: u32 = 0;
-
-#[derive(Clone, Copy, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Stats {
-    pub fires: u64,
-    pub successes: u64,
-    pub failures: u64,
-    pub rejects: u64,
-    pub timeouts: u64,
-    pub fallbacks: u64,
-    pub cache_hits: u64,
-    pub failovers: u64,
-}
-
-pub struct Client {
-    id: u32,
-    pub port: Arc<Bridge>,
-    pub monitor: Mutex<Monitor>,
-    /// Only once it has a dashboard.
-    pub(super) history: OnceLock<Box<Mutex<History<Code>>>>,
-    pub(super) options: ClientOptions,
-    pub(super) upstreams: Vec<Upstream>,
-    pub(super) stats: Mutex<Stats>,
-    pub(super) rng: Mutex<ChaCha8Rng>,
-    pub(super) cache: Option<Mutex<Cache>>,
-    pub(super) keepers: OnceLock<Mutex<Keepers>>,
-    pub(super) hedge_budget: Mutex<HedgeBudget>,
-    /// A circuit has changed or a batch has stopped: waiting calls should look again.
-    pub(super) changed: Notify,
-    is_shut_down: AtomicBool,
-}
+/// Dropping it ends its background work. Calls that have begun go on.
+pub struct Client(Arc<ClientState>);
 
 impl Client {
-    pub fn new(id: u32, port: Arc<Bridge>, options: &str, environment: &dyn Environment) -> Checked<Arc<Self>> {
-        let (options, providers, rng) = ClientOptions::parse(options, environment)?;
-        let client = Arc::new(Self {
-            id,
-            port,
-            monitor: Mutex::default(),
-            history: OnceLock::new(),
-            upstreams: providers.into_iter().map(|it| Upstream::new(it, &options, rng.get_seed())).collect(),
-            stats: Mutex::default(),
-            rng: Mutex::new(rng),
-            cache: (options.cache_capacity > 0).then(|| Mutex::new(Cache::new(options.cache_capacity))),
-            keepers: OnceLock::new(),
-            hedge_budget: Mutex::new(HedgeBudget::new(options.hedge.map_or(0.0, |hedge| hedge.budget))),
-            changed: Notify::new(),
-            is_shut_down: AtomicBool::new(false),
-            options,
-        });
-        client.options.redis.iter().for_each(|link| link.enrol(&client));
-        probe::start(&client);
-        Ok(client)
+    /// On the network, and with the Redis that `config` names.
+    pub fn connect(
+        config: ClientConfig,
+        providers: Vec<ProviderConfig>,
+        environment: &dyn Environment,
+        observer: Arc<dyn Observer>,
+    ) -> Result<Self, String> {
+        let mut endpoints = Vec::with_capacity(providers.len());
+        for provider in providers {
+            let transport = transport_for(&provider.base_url, environment)?;
+            endpoints.push(Endpoint::new(provider, transport));
+        }
+        let link = config.redis.as_ref().map(|redis| Link::to(redis, environment)).transpose()?;
+        Ok(Self::start(ClientState::new(config, endpoints, link, observer)))
+    }
+
+    /// On the given transports, and in no fleet.
+    pub fn over(
+        config: ClientConfig,
+        providers: Vec<(ProviderConfig, Arc<dyn Transport>)>,
+        observer: Arc<dyn Observer>,
+    ) -> Self {
+        let endpoints = providers.into_iter().map(|(provider, transport)| Endpoint::new(provider, transport));
+        Self::start(ClientState::new(config, endpoints.collect(), None, observer))
+    }
+
+    fn start(state: ClientState) -> Self {
+        let state = Arc::new(state);
+        let services = &state.services;
+        if let Some(link) = &services.link {
+            link.enrol(&(state.clone() as Arc<dyn FleetMember>));
+        }
+        if let Some(interval) = services.config.probes.interval {
+            for provider in &state.providers {
+                services.tasks.spawn(probe::watch_health(provider.clone(), interval));
+            }
+        }
+        Self(state)
+    }
+
+    /// Dropping the future aborts the call: it leaves its line, frees its slot and closes its socket.
+    pub fn call(&self, request: CallRequest) -> impl Future<Output = Result<Reply, Box<Failed>>> + Send + use<> {
+        call::run(self.0.clone(), request)
+    }
+
+    /// Counts and ends a call whose request or options could not be read.
+    pub fn refuse(&self, observer: &dyn Observer, started: Instant, why: String) -> Box<Failed> {
+        call::refuse(&self.0, observer, started, why)
+    }
+
+    pub fn batch(&self, config: BatchConfig) -> Result<Arc<Batch>, String> {
+        // Left to the items, a misspelt name would use up the whole input.
+        for name in config.call.providers.iter().flatten() {
+            self.0.index_of(name)?;
+        }
+        Ok(Batch::new(self.0.services.clone(), config))
+    }
+
+    pub async fn check_health(&self, observer: Arc<dyn Observer>) {
+        join_all(self.0.providers.iter().map(|provider| probe::check_health(provider, &observer))).await;
+    }
+
+    pub fn hold_open(&self, provider: Option<&str>, is_open: bool) -> Result<(), String> {
+        for provider in self.named_or_all(provider)? {
+            provider.hold_open(is_open);
+        }
+        Ok(())
+    }
+
+    /// Forgets pauses and learned limits.
+    pub fn reset_limits(&self, provider: Option<&str>) -> Result<(), String> {
+        for provider in self.named_or_all(provider)? {
+            for route in &provider.state.lock().routes {
+                route.membership.lane.reset();
+            }
+        }
+        self.0.services.waiting.wake_all();
+        Ok(())
     }
 
     /// Ends its probes and lifts its ceilings.
     pub fn shut_down(&self) {
-        self.is_shut_down.store(true, Ordering::Relaxed);
-        self.upstreams.iter().for_each(Upstream::leave_lanes);
-    }
-
-    pub(super) fn is_gone(&self) -> bool {
-        self.is_shut_down.load(Ordering::Relaxed) || self.port.is_closed()
-    }
-
-    pub(super) fn emit(&self, call: u32, event: Event) {
-        self.observe(&event);
-        self.port.post(call, Message::Event { client: self.id, event });
-    }
-
-    pub(super) fn index_of(&self, name: &str) -> Checked<usize> {
-        self.upstreams.iter().position(|upstream| &*upstream.name == name).ok_or_else(|| {
-            let names: Vec<&str> = self.upstreams.iter().map(|upstream| &*upstream.name).collect();
-            format!("no provider has that name; this client has {}", names.join(", "))
-        })
-    }
-
-    /// Puts providers in the order in which `order` prefers them. One that was never measured comes first.
-    pub(super) fn sort_by_preference(&self, providers: &mut [usize]) {
-        if self.options.fastest_first {
-            providers.sort_by_cached_key(|&index| self.upstreams[index].state.lock().health.latency());
+        self.0.services.tasks.stop();
+        for provider in &self.0.providers {
+            provider.state.lock().routes.clear();
         }
     }
 
-    pub(super) fn is_unhealthy(&self, index: usize, now: Instant) -> bool {
-        self.health(&self.upstreams[index].state.lock(), now) == HealthState::Unhealthy
+    pub fn status(&self) -> Status {
+        status::status(&self.0)
+    }
+
+    pub fn reading(&self) -> Reading {
+        status::reading(&self.0)
+    }
+
+    pub fn best_provider(&self) -> Option<ProviderStatus> {
+        status::best_provider(&self.0)
+    }
+
+    pub fn keep_history(&self) {
+        status::history(&self.0);
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        status::snapshot(&self.0)
+    }
+
+    pub fn monitor(&self) -> &Mutex<Monitor> {
+        &self.0.services.reporter.monitor
+    }
+
+    /// For what the user adds to the monitor by hand, which may raise the alert too.
+    pub fn record(&self, record: impl FnOnce(&mut Monitor)) {
+        let reporter = &self.0.services.reporter;
+        reporter.alerting(&*reporter.observer, || record(&mut reporter.monitor.lock()));
+    }
+
+    fn named_or_all(&self, name: Option<&str>) -> Result<&[Arc<Provider>], String> {
+        let index = name.map(|name| self.0.index_of(name)).transpose()?;
+        Ok(index.map_or(&self.0.providers[..], |index| &self.0.providers[index..=index]))
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.0.services.tasks.stop();
     }
 }

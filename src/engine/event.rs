@@ -1,63 +1,40 @@
-//! What the engine reports of a call.
+//! What the engine reports while calls run. A call's events go to its own observer, and the rest to its client's.
 
-use std::time::Duration;
+use serde::{Deserialize, Serialize};
 
-use serde::{Serialize, Serializer};
-
-use super::attempt_record::{AttemptEnd, AttemptStart};
 use super::failure::Failure;
 use crate::policy::health::HealthState;
 
-#[derive(Clone, Copy, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Source {
-    #[default]
-    Provider,
-    Cache,
-    Fallback,
+pub trait Observer: Send + Sync {
+    /// May be called with one of the engine's locks held, so it must not call back.
+    fn notify(&self, event: Event);
+
+    /// Whether it wants the start and the end of each attempt, which cost a second reading of the answer.
+    fn traces_attempts(&self) -> bool {
+        false
+    }
 }
 
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Meta<'a> {
-    pub source: Source,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub provider: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub model: Option<&'a str>,
-    pub attempts: u32,
-    #[serde(serialize_with = "as_millis")]
-    pub latency: Duration,
-    #[serde(serialize_with = "as_millis")]
-    pub queued: Duration,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub request_id: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cost: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub quality: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub truncated: Option<u32>,
-}
-
-/// To the microsecond: JavaScript parses short fractions faster.
-fn as_millis<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_f64(duration.as_micros() as f64 / 1000.0)
-}
-
+/// A circuit's `model` is named unless it is the provider's own, or the change is for all of its models.
 #[derive(Serialize)]
 #[serde(tag = "name", content = "detail", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Event<'a> {
     Open {
         provider: &'a str,
         #[serde(skip_serializing_if = "Option::is_none")]
+        model: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         error: Option<&'a Failure>,
     },
     HalfOpen {
         provider: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        model: Option<&'a str>,
     },
     Close {
         provider: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        model: Option<&'a str>,
     },
     Retry {
         provider: &'a str,
@@ -86,7 +63,54 @@ pub enum Event<'a> {
         reason: Option<&'a str>,
     },
     Alert {},
-    /// These two are for `js/trace.js`, not for the client's listeners.
     AttemptStart(AttemptStart<'a>),
     AttemptEnd(AttemptEnd<'a>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Purpose {
+    First,
+    Retry,
+    Failover,
+    Hedge,
+}
+
+/// Times are milliseconds from the start of the call, as an observer may pass them on late.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AttemptStart<'a> {
+    pub number: u32,
+    pub purpose: Purpose,
+    pub provider: &'a str,
+    pub vendor: &'a str,
+    pub host: &'a str,
+    pub port: Option<u16>,
+    pub model: Option<&'a str>,
+    pub started: f64,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AttemptEnd<'a> {
+    pub number: u32,
+    pub result: &'a str,
+    pub ended: f64,
+    pub error: Option<&'a Failure>,
+    pub response: Option<ResponseOutline>,
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+}
+
+/// The parts of an answer that hold none of its content.
+#[derive(Deserialize, Serialize)]
+pub struct ResponseOutline {
+    id: Option<String>,
+    model: Option<String>,
+    choices: Option<Vec<ChoiceOutline>>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct ChoiceOutline {
+    finish_reason: Option<String>,
 }

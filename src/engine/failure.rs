@@ -1,9 +1,11 @@
-//! Why a call failed, as data: JavaScript builds the `ApiError`, so that its stack shows the caller.
+//! Why a call failed.
 
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::Value;
+
+use crate::policy::shedding::WaitReason;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Code {
@@ -59,6 +61,7 @@ pub struct Failure {
     pub attempts: u32,
     /// Milliseconds.
     pub retry_after: Option<f64>,
+    pub waited_for: Option<WaitReason>,
     pub request_id: Option<String>,
     pub error: Option<Value>,
     pub errors: Vec<Failure>,
@@ -78,6 +81,7 @@ impl Failure {
             provider: None,
             attempts: 0,
             retry_after: None,
+            waited_for: None,
             request_id: None,
             error: None,
             errors: Vec::new(),

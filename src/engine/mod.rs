@@ -1,23 +1,46 @@
-//! Runs calls on one thread of its own: route, queue, attempt, retry, fail over.
+//! Drives calls on tokio: choose a provider, wait in its lane, send, and decide what follows.
+//!
+//! A module imports only those above it in this list. `docs/architecture.md` follows a call through them.
+
+pub mod runtime;
+
+mod digest;
+mod failure;
+
+mod credentials;
+mod event;
+mod waiter;
+
+pub mod config;
+
+mod cache;
+mod endpoint;
+mod fleet;
+mod report;
+mod stored_ids;
+
+mod lane;
+mod services;
+
+mod provider;
 
 mod attempt;
-mod attempt_record;
-pub mod batch;
-mod cache;
-pub mod call;
-mod circuit;
-pub mod client;
-mod dashboard;
-pub mod event;
-pub mod failure;
-mod fault;
-mod fleet;
-mod keepers;
-mod lane;
-mod observe;
-pub mod options;
-pub mod probe;
-pub mod runtime;
+
+mod probe;
+
+mod batch;
+mod client_state;
+
+mod call;
 mod status;
-mod stream;
-mod upstream;
+
+mod client;
+
+pub use batch::Batch;
+pub use call::{Answer, CallRequest, Chunks, Failed, Meta, Reply, ReplyStream, Scorer, Source, StreamEnd};
+pub use client::Client;
+pub use credentials::{Credentials, FixedKey};
+pub use endpoint::parse_base_url;
+pub use event::{AttemptEnd, AttemptStart, Event, Observer, Purpose};
+pub use failure::{Code, Failure};
+pub use status::{Stats, Status};

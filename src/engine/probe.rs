@@ -1,78 +1,165 @@
-//! A backup that nobody calls may be down when it is needed. A probe asks it for one token.
+//! One tiny request, which tells whether a model is there. A backup that nobody calls may be down when it is needed;
+//! a silent provider may only be writing long answers; a batch's failing item may be the only one.
 
-use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::attempt::{Attempt, Fault};
-use super::circuit::Gate;
-use super::client::{Client, NO_CALL};
-use super::lane::{Ask, Place};
-use super::options::CallOptions;
-use super::runtime;
-use crate::net::NetError;
-use crate::node::message::Message;
+use super::attempt::Attempt;
+use super::config::{CallOptions, FOREVER};
+use super::event::Observer;
+use super::fleet::PATIENCE;
+use super::lane::{AdmissionRequest, Lane, Wait};
+use super::provider::{CircuitGuard, Provider, Route, RouteName};
+use super::runtime::{now, supervise};
+use super::waiter::Position;
+use crate::policy::failover::{Check, FaultKind};
 use crate::policy::limiter::Cost;
+use crate::policy::shedding::Patience;
+use crate::policy::timeout::Timeouts;
 use crate::wire::Request;
-use crate::wire::classify::Class;
-use crate::wire::is_lane_name;
 
-pub fn start(client: &Arc<Client>) {
-    let Some(interval) = client.options.probes.interval else { return };
-    for provider in 0..client.upstreams.len() {
-        runtime::spawn(repeat(Arc::downgrade(client), provider, interval));
-    }
+pub struct Probe {
+    pub provider: Arc<Provider>,
+    pub route: Arc<Route>,
+    /// The route's, unless `options` hold a credential.
+    pub lane: Arc<Lane>,
+    pub request: Request,
+    pub options: Arc<CallOptions>,
+    pub timeout: Duration,
 }
 
-pub async fn check_all(id: u32, client: Arc<Client>) {
-    futures_util::future::join_all((0..client.upstreams.len()).map(|provider| probe(&client, provider, id))).await;
-    client.port.post(id, Message::Go);
+#[derive(Clone, Copy)]
+pub enum Urgency {
+    /// It never waits in line: the calls there will show how the provider is.
+    Routine,
+    /// It goes before all calls, and waits for the limits for so long.
+    First(Duration),
 }
 
-/// Holds the client only while a probe runs, so that a dropped client is freed.
-async fn repeat(client: Weak<Client>, provider: usize, interval: Duration) {
-    while let Some(client) = client.upgrade().filter(|client| !client.is_gone()) {
-        let last_check = client.upstreams[provider].state.lock().health.last_check;
-        let mut wait = last_check.map_or(Duration::ZERO, |at| interval.saturating_sub(at.elapsed()));
-        if wait.is_zero() {
-            Box::pin(probe(&client, provider, NO_CALL)).await;
-            wait = interval;
+#[derive(Clone, Copy, PartialEq)]
+pub enum Finding {
+    Checked(Check),
+    RateLimited,
+    /// It was not sent, or the process was frozen.
+    Nothing,
+}
+
+impl Probe {
+    /// It is a half-open circuit's trial if none is out, so that no call has to be.
+    pub async fn run(self, urgency: Urgency, observer: &Arc<dyn Observer>) -> Finding {
+        let Self { provider, route, lane, request, options, timeout } = self;
+        let Ok(prepared) = provider.config().dialect.prepare(&request, route.model.as_deref()) else {
+            return Finding::Nothing;
+        };
+        let Some(permit) = Wait::for_permit(lane, urgency.admission_request()).await else { return Finding::Nothing };
+        let sent_at = now();
+        let is_half_open = route.state.lock().breaker.is_half_open();
+        let trial = is_half_open.then(|| CircuitGuard::admit(&provider, &route, observer, sent_at, true)).flatten();
+        let attempt = Attempt {
+            provider: provider.clone(),
+            request: request.clone(),
+            prepared,
+            options: options.clone(),
+            receipt: permit.receipt(),
+            sent_at,
+            timeouts: Timeouts::new(Some(timeout), false),
+            deadline: sent_at + FOREVER,
+        };
+        let error = attempt.run().await.err();
+
+        let now = now();
+        let check = match error.as_ref().map(|error| (error.kind(), error)) {
+            None => Check::Answered,
+            // Some models refuse a cap of one token, which shows that they are there.
+            Some((FaultKind::BadRequest, _)) => Check::Answered,
+            Some((FaultKind::RateLimit, error)) => {
+                let signals = error.refused().map(|refused| refused.signals).unwrap_or_default();
+                permit.refused(&signals, &mut None, provider.services.config.rules.backoff.max);
+                return Finding::RateLimited;
+            }
+            Some((kind, error)) if kind == FaultKind::NoSocket || error.was_frozen() => return Finding::Nothing,
+            Some((FaultKind::Auth | FaultKind::Quota | FaultKind::UnknownModel, _)) => Check::Denied,
+            Some(_) => Check::Down,
+        };
+        if matches!(urgency, Urgency::Routine) {
+            provider.update(&route, &**observer, now, None, |_, health| match check {
+                Check::Answered => health.probe_passed(now, now - sent_at),
+                Check::Denied | Check::Down => health.probe_failed(now),
+            });
         }
-        drop(client);
-        tokio::time::sleep(wait).await;
+        match (trial, error.filter(|_| check != Check::Answered)) {
+            (Some(trial), None) => trial.succeeded(now, None),
+            (Some(trial), Some(error)) => {
+                let failure = error.describe(&provider.endpoint, &options.headers, &request);
+                trial.faulted(now, &failure, false, false);
+            }
+            (None, None) => provider.update(&route, &**observer, now, None, |state, _| state.silence.heard(now)),
+            (None, Some(_)) => {}
+        }
+        Finding::Checked(check)
+    }
+
+    /// Asks in the background whether a quiet model is there, unless that was asked a short while ago.
+    pub fn ask_if_silent(self) {
+        if !self.route.state.lock().silence.ask(now()) {
+            return;
+        }
+        let (provider, route, services) = (self.provider.clone(), self.route.clone(), self.provider.services.clone());
+        services.tasks.spawn(async move {
+            let observer = &provider.services.reporter.observer;
+            let urgency = Urgency::First(self.timeout);
+            let is_alive = match self.run(urgency, observer).await {
+                Finding::Nothing => None,
+                finding => Some(finding != Finding::Checked(Check::Down)),
+            };
+            provider.update(&route, &**observer, now(), None, |state, _| state.silence.answered(now(), is_alive));
+        });
     }
 }
 
-async fn probe(client: &Arc<Client>, provider: usize, call: u32) -> Option<()> {
-    let (upstream, options, started) = (&client.upstreams[provider], CallOptions::standard(), Instant::now());
-    let last_used = || upstream.memberships().into_iter().map(|(model, _)| model).rfind(|it| !is_lane_name(it));
-    let model = upstream.options.model.clone().or_else(last_used);
-    let model = model.as_deref().filter(|model| !model.is_empty());
-    let request = Request::probe(model);
-    let prepared = upstream.options.endpoint.dialect.prepare(&request, model).ok()?;
-    let limit = client.options.probes.timeout;
-    // A probe never waits in line: the calls there will show how the provider is.
-    let ask = Ask::plain(Place::last(u32::MAX), Cost { prompt: 8, max_output: 1 }, started + limit);
-    let permit = upstream.membership(model, &options.headers).lane.admit_probe(started, ask).await?;
-    let trial = Gate::admit(client, provider, call, started).filter(Gate::is_trial);
-    let attempt = Attempt { client: client.clone(), provider, request: request.clone(), prepared, options, permit };
-    let result = attempt.run(limit).await;
-
-    let now = Instant::now();
-    let failure = match result {
-        Ok(_) => None,
-        // Some models refuse a cap of one token, which shows that they are there.
-        Err(Fault::Refused { refusal, .. }) if refusal.class == Class::BadRequest => None,
-        Err(Fault::Refused { refusal, .. }) if refusal.class == Class::RateLimit => return None,
-        Err(Fault::Wire(NetError::NoSocket)) => return None,
-        Err(fault) => Some(fault.describe(upstream, &CallOptions::standard(), request.json())),
-    };
-    client.update(provider, call, now, None, |state| match failure {
-        None => state.health.probe_passed(now, now - started),
-        Some(_) => state.health.probe_failed(now),
-    });
-    match failure {
-        None => trial?.pass_trial(now),
-        Some(failure) => trial?.fail_trial(now, &failure),
+impl Urgency {
+    fn admission_request(self) -> AdmissionRequest {
+        let (priority, wait) = match self {
+            // Enough for a permit to come from Redis.
+            Self::Routine => (u32::MAX, 2 * PATIENCE),
+            Self::First(wait) => (0, wait),
+        };
+        let now = now();
+        let patience = Patience { started: now, deadline: now + FOREVER, waits_until: now + wait };
+        let request = AdmissionRequest::new(Position::last(priority), Cost { prompt: 8, max_output: 1 }, patience);
+        AdmissionRequest { only_for_ramp: matches!(self, Self::Routine), ..request }
     }
-    Some(())
+}
+
+/// Asks the provider's own model, else the one last used, else for the list of models.
+pub async fn check_health(provider: &Arc<Provider>, observer: &Arc<dyn Observer>) {
+    let last_used = || {
+        let routes = &provider.state.lock().routes;
+        routes.iter().rfind(|route| route.section.is_none()).and_then(|route| route.model.clone())
+    };
+    let model = provider.config().model.clone().or_else(last_used);
+    let route = provider.route(RouteName { model: model.as_deref(), section: None });
+    let probe = Probe {
+        provider: provider.clone(),
+        lane: route.membership.lane.clone(),
+        route,
+        request: Request::probe(model.as_deref()),
+        options: CallOptions::standard(),
+        timeout: provider.services.config.probes.timeout,
+    };
+    probe.run(Urgency::Routine, observer).await;
+}
+
+/// Probes whenever nothing has shown the provider's health for `interval`.
+pub async fn watch_health(provider: Arc<Provider>, interval: Duration) {
+    let watch = || async {
+        loop {
+            let due = provider.state.lock().health.last_check.map(|at| at + interval).filter(|&due| due > now());
+            if due.is_none() {
+                check_health(&provider, &provider.services.reporter.observer).await;
+            }
+            tokio::time::sleep_until(due.unwrap_or_else(|| now() + interval).into()).await;
+        }
+    };
+    supervise(watch).await;
 }

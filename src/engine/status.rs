@@ -1,73 +1,128 @@
-//! A client's state, as `getStatus()` shows it.
+//! A client's state, as `getStatus()`, the metrics and the dashboard show it.
 
-use std::time::Instant;
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::client::{Client, Stats};
-use super::upstream::Upstream;
-use crate::monitor::reading::{Limits, ProviderStatus, Reading, Usage};
+use super::client_state::ClientState;
+use super::failure::Code;
+use super::provider::{Provider, Route};
+pub use super::report::Stats;
+use super::runtime::{self, now};
+use crate::monitor::history::{History, SAMPLE_EVERY};
+use crate::monitor::reading::{LaneStatus, ProviderStatus, Reading, Usage};
 use crate::monitor::{epoch_millis, millis};
 use crate::policy::breaker::CircuitState;
-use crate::wire::TokenUsage;
+use crate::policy::shedding::WaitReason;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
-    state: CircuitState,
-    is_open: bool,
-    stats: Stats,
-    providers: Vec<ProviderStatus>,
+    pub state: CircuitState,
+    pub is_open: bool,
+    pub stats: Stats,
+    pub providers: Vec<ProviderStatus>,
 }
 
-impl Client {
-    pub fn status(&self) -> Status {
-        let providers: Vec<_> = self.upstreams.iter().map(|upstream| self.provider_status(upstream)).collect();
-        let state = providers.iter().map(|provider| provider.state).min().unwrap_or(CircuitState::Closed);
-        Status { state, is_open: state == CircuitState::Open, stats: *self.stats.lock(), providers }
-    }
+/// What the live page shows.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    now: u64,
+    status: Status,
+    should_alert: bool,
+    p95_latency: f64,
+    history: History<Code>,
+}
 
-    pub fn reading(&self) -> Reading {
-        // Before the monitor's lock, which events take while they hold a provider's.
-        let statuses = self.status().providers.into_iter().enumerate();
-        let tallies = &self.monitor.lock().tallies;
-        let providers = statuses.map(|(index, status)| (status, tallies.read(index))).collect();
-        Reading { providers, unassigned: tallies.unassigned() }
-    }
+pub fn status(client: &ClientState) -> Status {
+    let providers: Vec<_> = client.providers.iter().map(|provider| provider_status(provider)).collect();
+    let state = providers.iter().map(|provider| provider.state).min().unwrap_or(CircuitState::Closed);
+    Status { state, is_open: state == CircuitState::Open, stats: *client.services.reporter.stats.lock(), providers }
+}
 
-    /// Where the next call would go first.
-    pub fn best_provider(&self) -> Option<ProviderStatus> {
-        let mut order: Vec<usize> = (0..self.upstreams.len()).collect();
-        self.sort_by_preference(&mut order);
-        order.retain(|&index| self.upstreams[index].state.lock().breaker.would_admit());
-        let best = order.into_iter().min_by_key(|&index| self.is_unhealthy(index, Instant::now()))?;
-        Some(self.provider_status(&self.upstreams[best]))
-    }
+pub fn reading(client: &ClientState) -> Reading {
+    let statuses = status(client).providers.into_iter().enumerate();
+    let tallies = &client.services.reporter.monitor.lock().tallies;
+    let providers = statuses.map(|(index, status)| (status, tallies.read(index))).collect();
+    Reading { providers, unassigned: tallies.unassigned() }
+}
 
-    fn provider_status(&self, upstream: &Upstream) -> ProviderStatus {
-        let lanes = upstream.memberships();
-        let limits = lanes.last().map_or(upstream.options.limits, |(_, newest)| newest.lane.limits());
-        let queued = lanes.iter().map(|(_, membership)| membership.lane.waiting()).sum();
-        let state = upstream.state.lock();
-        let tokens = TokenUsage { input: state.input_tokens, output: state.output_tokens, ..TokenUsage::default() };
-        ProviderStatus {
-            name: upstream.name.to_string(),
-            state: state.breaker.state(),
-            since: epoch_millis(state.since),
-            health: self.health(&state, Instant::now()),
-            last_check: state.health.last_check.map(epoch_millis),
-            latency: state.health.latency().map(millis),
-            successes: state.health.successes,
-            failures: state.health.failures,
-            consecutive_failures: state.health.consecutive_failures,
-            usage: Usage {
-                input_tokens: tokens.input,
-                output_tokens: tokens.output,
-                cost: upstream.options.price.map(|price| price.of(&tokens)),
-            },
-            queued,
-            in_flight: state.in_flight,
-            limits: Limits { rpm: limits.rpm, tpm: limits.tpm, max_concurrent: limits.max_concurrent },
-        }
+/// Where the next call would go first.
+pub fn best_provider(client: &ClientState) -> Option<ProviderStatus> {
+    let admits = |provider: &&Arc<Provider>| {
+        let state = provider.state.lock();
+        let admits = |route: &Arc<Route>| route.state.lock().admits(false);
+        state.circuit != CircuitState::Open && (state.routes.is_empty() || state.routes.iter().any(admits))
+    };
+    let usable = client.preferred_order().into_iter().map(|index| &client.providers[index]).filter(admits);
+    usable.min_by_key(|provider| provider.fails_probes(now())).map(|provider| provider_status(provider))
+}
+
+pub fn snapshot(client: &Arc<ClientState>) -> Snapshot {
+    let (now, status) = (now(), status(client));
+    let history = history(client).lock().clone();
+    let monitor = client.services.reporter.monitor.lock();
+    let (should_alert, p95_latency) = (monitor.should_alert(now), monitor.percentile(now, 95.0));
+    Snapshot { now: epoch_millis(now), status, should_alert, p95_latency, history }
+}
+
+/// It is sampled from the first time that it is asked for, for as long as the client lives.
+pub fn history(client: &Arc<ClientState>) -> &Mutex<History<Code>> {
+    client.services.reporter.history.get_or_init(|| {
+        let weak = Arc::downgrade(client);
+        runtime::spawn(async move {
+            let mut ticks = tokio::time::interval_at((now() + SAMPLE_EVERY).into(), SAMPLE_EVERY);
+            ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+            loop {
+                ticks.tick().await;
+                let Some(client) = weak.upgrade() else { return };
+                let reading = reading(&client);
+                history(&client).lock().sample(epoch_millis(now()), &reading);
+            }
+        });
+        Box::new(Mutex::new(History::starting_from(&reading(client))))
+    })
+}
+
+fn provider_status(provider: &Provider) -> ProviderStatus {
+    let state = provider.state.lock();
+    let lanes: Vec<_> = state.routes.iter().map(|route| lane_status(route)).collect();
+    ProviderStatus {
+        name: provider.name().to_string(),
+        state: state.circuit,
+        since: epoch_millis(state.since),
+        health: provider.health(&state, now()),
+        last_check: state.health.last_check.map(epoch_millis),
+        latency: state.health.latency().map(millis),
+        successes: state.health.successes,
+        failures: state.health.failures,
+        consecutive_failures: state.health.consecutive_failures,
+        usage: Usage {
+            input_tokens: state.usage.input,
+            output_tokens: state.usage.output,
+            cost: provider.config().price.map(|price| price.of(&state.usage)),
+        },
+        queued: lanes.iter().map(|lane| lane.queued).sum(),
+        in_flight: state.in_flight,
+        limits: lanes.last().map_or(provider.config().limits.into(), |newest| newest.limits),
+        lanes,
+    }
+}
+
+fn lane_status(route: &Route) -> LaneStatus {
+    let lane = route.membership.lane.reading();
+    let state = route.state.lock();
+    let out_of_line = if state.breaker.would_admit() { WaitReason::Backoff } else { WaitReason::Circuit };
+    LaneStatus {
+        model: route.model.as_deref().map(String::from),
+        state: state.breaker.state(),
+        limits: lane.limits,
+        queued: lane.queued,
+        in_flight: state.in_flight,
+        waiting_for: lane.waiting_for.or((lane.queued > 0).then_some(out_of_line)),
+        expected_wait: millis(lane.expected_wait),
+        paused_until: lane.paused_until.map(epoch_millis),
     }
 }

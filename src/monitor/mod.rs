@@ -184,11 +184,11 @@ pub fn millis(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1000.0
 }
 
-/// A past instant as `Date.now()` gave it then.
+/// An instant as `Date.now()` gave it then, or will.
 pub fn epoch_millis(at: Instant) -> u64 {
-    (SystemTime::now() - at.elapsed())
-        .duration_since(SystemTime::UNIX_EPOCH)
-        .map_or(0, |since| since.as_millis() as u64)
+    let now = Instant::now();
+    let wall = SystemTime::now() + (at - now) - (now - at);
+    wall.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
 }
 
 #[cfg(test)]

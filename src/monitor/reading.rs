@@ -1,10 +1,14 @@
 //! A client's providers at one moment. The status, the metrics and the dashboard all read this, so they agree.
 
+use std::time::{Duration, Instant};
+
 use serde::Serialize;
 
 use super::tally::Tally;
 use crate::policy::breaker::CircuitState;
 use crate::policy::health::HealthState;
+use crate::policy::limiter;
+use crate::policy::shedding::WaitReason;
 
 #[derive(Default)]
 pub struct Reading {
@@ -30,6 +34,33 @@ pub struct ProviderStatus {
     pub queued: u32,
     pub in_flight: u32,
     pub limits: Limits,
+    pub lanes: Vec<LaneStatus>,
+}
+
+/// One for each model in use.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LaneStatus {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    pub state: CircuitState,
+    pub limits: Limits,
+    pub queued: u32,
+    pub in_flight: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_for: Option<WaitReason>,
+    pub expected_wait: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused_until: Option<u64>,
+}
+
+/// The part of that which all clients of a lane see alike.
+pub struct LaneReading {
+    pub limits: Limits,
+    pub queued: u32,
+    pub waiting_for: Option<WaitReason>,
+    pub expected_wait: Duration,
+    pub paused_until: Option<Instant>,
 }
 
 #[derive(Serialize)]
@@ -41,7 +72,7 @@ pub struct Usage {
     pub cost: Option<f64>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Limits {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,4 +81,10 @@ pub struct Limits {
     pub tpm: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_concurrent: Option<u32>,
+}
+
+impl From<limiter::Limits> for Limits {
+    fn from(limiter::Limits { rpm, tpm, max_concurrent }: limiter::Limits) -> Self {
+        Self { rpm, tpm, max_concurrent }
+    }
 }

@@ -60,6 +60,13 @@ impl Body {
 
     /// All the rest, without a byte order mark. Bytes that are not UTF-8 become U+FFFD.
     pub async fn text(&mut self) -> Result<String, NetError> {
+        let bytes = self.bytes().await?;
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        Ok(simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into(), String::from))
+    }
+
+    /// All the rest.
+    pub async fn bytes(&mut self) -> Result<Bytes, NetError> {
         if self.announced > MAX_RESPONSE_BYTES as u64 {
             return Err(NetError::TooLarge);
         }
@@ -73,9 +80,7 @@ impl Body {
         if let Some(error) = self.error.take() {
             return Err(error);
         }
-        let bytes = mem::take(&mut self.arrived);
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        Ok(simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into(), String::from))
+        Ok(mem::take(&mut self.arrived).freeze())
     }
 
     /// Waits for one chunk, or for the end.

@@ -13,9 +13,7 @@ use tokio::task::{AbortHandle, yield_now};
 
 use super::message::Message;
 use super::outbox::{Delivery, Outbox};
-use crate::engine::event::Meta;
-use crate::engine::failure::{Code, Failure};
-use crate::engine::runtime;
+use crate::engine::{Code, Failure, Meta, runtime};
 
 /// In the order in which JavaScript gave them, so that a call has started before it is cancelled.
 enum Command {
@@ -148,7 +146,7 @@ impl Bridge {
 
     fn report_panic(&self, id: u32) {
         let failure = Failure::new(Code::Upstream, "llm-breakwater failed inside; please report this");
-        self.post(id, Message::Failed { failure: &failure, meta: Meta::default(), cached: None });
+        self.post(id, Message::Failed { failure: &failure, meta: &Meta::default(), cached: None });
     }
 
     async fn announce_messages(self: Arc<Self>, wake: impl Fn()) {

@@ -2,8 +2,7 @@
 
 use serde::Serialize;
 
-use crate::engine::event::{Event, Meta};
-use crate::engine::failure::Failure;
+use crate::engine::{Event, Failure, Meta};
 use crate::wire::sdk::Head;
 
 /// Travels beside the text, for what JavaScript should not have to parse.
@@ -28,7 +27,7 @@ impl Attachment {
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Message<'a> {
     Answer {
-        meta: Meta<'a>,
+        meta: &'a Meta,
         #[serde(skip)]
         json: &'a str,
         /// The numbers of embeddings, if `json` holds only their lengths.
@@ -38,7 +37,7 @@ pub enum Message<'a> {
     /// For an SDK, which parses the answer itself. `is_stream` is whether it asked for a stream.
     #[serde(rename = "answer")]
     UnparsedAnswer {
-        meta: Meta<'a>,
+        meta: &'a Meta,
         is_stream: bool,
         #[serde(skip)]
         text: String,
@@ -46,7 +45,7 @@ pub enum Message<'a> {
     /// `meta.source` says what stands in for the answer: `cache`, `fallback`, or `provider` for nothing.
     Failed {
         failure: &'a Failure,
-        meta: Meta<'a>,
+        meta: &'a Meta,
         #[serde(skip)]
         cached: Option<&'a str>,
     },
@@ -60,7 +59,7 @@ pub enum Message<'a> {
         json: &'a str,
     },
     StreamOpened {
-        meta: Meta<'a>,
+        meta: &'a Meta,
         head: Option<&'a Head>,
     },
     /// JSON objects, joined by a comma and a line feed; or the bytes of a verbatim reply.
@@ -70,7 +69,7 @@ pub enum Message<'a> {
         chunks: Attachment,
     },
     StreamEnded {
-        meta: Meta<'a>,
+        meta: &'a Meta,
         #[serde(skip)]
         completion: Option<String>,
     },

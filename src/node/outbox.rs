@@ -51,13 +51,13 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::engine::event::Meta;
+    use crate::engine::Meta;
 
     #[test]
     fn messages_are_objects_that_name_their_attachments_and_hold_answers_as_they_came() {
         let mut outbox = Outbox::default();
         outbox.push(7, Message::chunks(Attachment::Text("{}".into())));
-        outbox.push(8, Message::Answer { meta: Meta::default(), json: "{ \"n\":\n1.50 }", vectors: None });
+        outbox.push(8, Message::Answer { meta: &Meta::default(), json: "{ \"n\":\n1.50 }", vectors: None });
         outbox.push(9, Message::chunks(Attachment::Bytes(vec![1, 2, 3])));
 
         let Delivery { text, attachments } = outbox.pop().unwrap();

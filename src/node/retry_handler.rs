@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use rand_chacha::ChaCha8Rng;
 use rustc_hash::FxHashMap;
 
-use crate::engine::options::{Checked, Fields, read_backoff, read_rng};
+use super::options::{Checked, Fields, read_backoff, read_rng};
 use crate::policy::backoff::Backoff;
-use crate::policy::breaker::{Breaker, BreakerConfig, Pass};
+use crate::policy::breaker::{Breaker, BreakerConfig, Clearance};
 
 pub enum Verdict {
     RetryIn(Duration),
@@ -21,17 +21,15 @@ pub struct RetryHandler {
     backoff: Backoff,
     max_attempts: u32,
     rng: ChaCha8Rng,
-    in_flight: FxHashMap<u32, Pass>,
+    in_flight: FxHashMap<u32, Clearance>,
 }
 
 impl RetryHandler {
     pub fn new(options: &str) -> Checked<Self> {
         Fields::parse(options)?.read_all(|fields| {
-            let config = BreakerConfig {
-                failures_in_a_row: fields.count("circuitBreakerThreshold", 1)?.unwrap_or(3),
-                reset: Some(fields.delay("circuitResetTimeout")?.unwrap_or(Duration::from_secs(60))),
-                ..BreakerConfig::disabled()
-            };
+            let failures_in_a_row = fields.count("circuitBreakerThreshold", 1)?.unwrap_or(3);
+            let reset = fields.delay("circuitResetTimeout")?.unwrap_or(Duration::from_secs(60));
+            let config = BreakerConfig { failures_in_a_row, reset: (reset, reset), ..BreakerConfig::disabled() };
             Ok(Self {
                 breaker: Breaker::new(config),
                 backoff: read_backoff(fields, Backoff::default())?,
@@ -44,32 +42,31 @@ impl RetryHandler {
 
     /// False if the circuit lets no attempt through.
     pub fn begin(&mut self, now: Instant, id: u32) -> bool {
-        let Some(mut pass) = self.breaker.admit(now) else { return false };
-        self.breaker.send(&mut pass);
-        self.in_flight.insert(id, pass);
+        let Some(clearance) = self.breaker.admit(now) else { return false };
+        self.in_flight.insert(id, clearance);
         true
     }
 
     pub fn succeeded(&mut self, now: Instant, id: u32) {
-        if let Some(pass) = self.in_flight.remove(&id) {
-            self.breaker.succeeded(now, pass);
+        if let Some(clearance) = self.in_flight.remove(&id) {
+            self.breaker.succeeded(now, clearance);
         }
     }
 
     /// The attempt is over and says nothing, as after an abort.
-    pub fn ended(&mut self, now: Instant, id: u32) -> Option<Pass> {
-        self.in_flight.remove(&id).inspect(|&pass| self.breaker.ended(now, pass))
+    pub fn ended(&mut self, now: Instant, id: u32) -> Option<Clearance> {
+        self.in_flight.remove(&id).inspect(|&clearance| self.breaker.ended(now, clearance))
     }
 
     /// `attempts` includes the one that failed.
     pub fn failed(&mut self, now: Instant, id: u32, attempts: u32, status: Option<u32>) -> Verdict {
-        let Some(pass) = self.ended(now, id).filter(|_| !matches!(status, Some(400..500))) else {
+        let Some(clearance) = self.ended(now, id).filter(|_| !matches!(status, Some(400..500))) else {
             return Verdict::NotRetried;
         };
-        if attempts < self.max_attempts && !pass.is_trial {
+        if attempts < self.max_attempts && !clearance.is_trial {
             return Verdict::RetryIn(self.backoff.delay(attempts.saturating_sub(1), &mut self.rng));
         }
-        self.breaker.failed(now, pass);
+        self.breaker.failed(now, clearance);
         Verdict::Exhausted
     }
 }

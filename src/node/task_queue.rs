@@ -10,7 +10,8 @@ use rand_chacha::ChaCha8Rng;
 
 use super::bridge::Bridge;
 use super::message::Message;
-use crate::engine::options::{Checked, DEFAULT_QUEUE_SIZE, Fields, read_rng, read_spacing};
+use super::options::{Checked, Fields, read_rng, read_spacing};
+use crate::engine::config::QueueBounds;
 use crate::engine::runtime;
 use crate::policy::backoff::Spacing;
 
@@ -81,7 +82,7 @@ impl TaskQueue {
                 fields.text("name")?.unwrap_or_default(),
                 read_spacing(fields, DEFAULT_SPACING)?,
                 fields.count("maxConcurrent", 1)?.unwrap_or(1),
-                fields.count("maxSize", 0)?.unwrap_or(DEFAULT_QUEUE_SIZE),
+                fields.count("maxSize", 0)?.unwrap_or(QueueBounds::default().calls),
                 read_rng(fields)?,
             ))
         })?;

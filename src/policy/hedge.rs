@@ -1,50 +1,16 @@
 //! A few slow answers set the p99. Sending those again cuts it, but costs money, so hedges are late and few.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
-const SAMPLES: usize = 200;
-/// With fewer there is no 95th percentile.
-const LEAST_SAMPLES: usize = 20;
-/// Sorting on every answer would cost more than the rest of the call's policy.
-const RELEARN_EVERY: usize = 10;
+use super::latency::Latency;
+
 const MARGIN: f64 = 1.2;
 /// Enough for a provider that hangs to collect the failures that open its circuit.
 const BANK: f64 = 20.0;
 
-/// Learns after how long an attempt is overdue.
-#[derive(Debug, Default)]
-pub struct HedgeDelay {
-    latencies: VecDeque<Duration>,
-    seen: usize,
-    delay: Option<Duration>,
-}
-
-impl HedgeDelay {
-    pub fn record(&mut self, latency: Duration) {
-        if self.latencies.len() == SAMPLES {
-            self.latencies.pop_front();
-        }
-        self.latencies.push_back(latency);
-        self.seen += 1;
-        if self.seen >= LEAST_SAMPLES && self.seen.is_multiple_of(RELEARN_EVERY) {
-            let mut latencies: Vec<Duration> = self.latencies.iter().copied().collect();
-            let rank = (latencies.len() * 95).div_ceil(100);
-            self.delay = Some(latencies.select_nth_unstable(rank - 1).1.mul_f64(MARGIN));
-        }
-    }
-
-    /// An attempt that lost to its hedge counts as the 95th percentile. Left out, such attempts would shrink the
-    /// delay without end; at their full time, a provider that hangs would stretch it.
-    pub fn record_outrun(&mut self) {
-        if let Some(delay) = self.delay {
-            self.record(delay.div_f64(MARGIN));
-        }
-    }
-
-    pub fn get(&self) -> Option<Duration> {
-        self.delay
-    }
+/// After how long an attempt is hedged, where the user has not said.
+pub fn learned_delay(latency: Option<Latency>) -> Option<Duration> {
+    latency.filter(|latency| latency.is_settled).map(|latency| latency.p95.mul_f64(MARGIN))
 }
 
 #[derive(Debug)]
@@ -75,15 +41,6 @@ impl HedgeBudget {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_delay_is_a_fifth_over_the_95th_percentile_of_recent_answers() {
-        let mut delay = HedgeDelay::default();
-        (0..19).for_each(|_| delay.record(Duration::from_secs(900)));
-        assert_eq!(delay.get(), None);
-        (0..401).for_each(|n| delay.record(Duration::from_secs(1 + n % 100)));
-        assert_eq!(delay.get(), Some(Duration::from_secs(114)));
-    }
 
     #[test]
     fn hedges_keep_to_their_share_of_calls() {

@@ -2,11 +2,17 @@
 
 pub mod backoff;
 pub mod breaker;
+pub mod congestion;
 pub mod context;
+pub mod failover;
 pub mod fleet;
 pub mod health;
 pub mod hedge;
+pub mod latency;
 pub mod limiter;
-pub mod outage;
 pub mod retry_budget;
 pub mod rolling;
+pub mod shedding;
+pub mod silence;
+pub mod streak;
+pub mod timeout;

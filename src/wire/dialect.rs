@@ -73,6 +73,17 @@ impl Dialect {
         request.max_output().or_else(default).filter(|_| request.is_chat_completion())
     }
 
+    /// What has limits and outages of its own beside the model: a service tier other than the standard one, or the
+    /// first part of a verbatim path, so that /images or /audio do not slow chat down.
+    pub fn section<'a>(&self, request: &'a Request) -> Option<&'a str> {
+        if let Route::Verbatim { path, .. } = request.route() {
+            return path.split(['/', '?']).nth(1);
+        }
+        let own = request.body().at("service_tier").escaped();
+        let tier = own.or_else(|| self.defaults.get("service_tier")?.as_str())?;
+        ["flex", "priority", "scale"].into_iter().find(|known| *known == tier)
+    }
+
     /// Whose API this is, as traces name it.
     pub fn vendor(&self) -> &'static str {
         if self.profile.is_generic() { self.api.name } else { self.profile.name }

@@ -74,9 +74,7 @@ impl Request {
     pub fn probe(model: Option<&str>) -> Self {
         let body = |json: &str| Body::parse(json.into()).expect("these constants are JSON objects");
         match model {
-            Some(model) if model.contains("embed") => {
-                Self::new(Operation::Embeddings, Route::Format(&Embeddings), body(r#"{"input":"hi"}"#))
-            }
+            Some(model) if model.contains("embed") => Self::embeddings_probe(),
             Some(_) => {
                 let chat = body(r#"{"messages":[{"role":"user","content":"hi"}],"max_tokens":1}"#);
                 Self::new(Operation::Chat, Route::Format(&Chat), chat)
@@ -86,6 +84,15 @@ impl Request {
                 Self::new(Operation::Verbatim, route, body("{}"))
             }
         }
+    }
+
+    /// The same, of this request's kind, which a model's name does not always show.
+    pub fn probe_like(&self, model: Option<&str>) -> Self {
+        if self.operation() == Operation::Embeddings { Self::embeddings_probe() } else { Self::probe(model) }
+    }
+
+    fn embeddings_probe() -> Self {
+        Self::embeddings(r#"{"input":"hi"}"#.into()).expect("it has an input")
     }
 
     pub(super) fn new(operation: Operation, route: Route, body: Body) -> Self {
@@ -239,16 +246,6 @@ impl Request {
     pub fn stored_ids<'a>(&self, answer: &'a str) -> Vec<&'a str> {
         if self.is_in(&Responses) { state::ids_in(answer).collect() } else { Vec::new() }
     }
-
-    /// Takes the place of a model's name, so that the limits of /images or /audio do not slow chat down.
-    pub fn lane_name(&self, model: Option<&str>) -> Option<String> {
-        let Route::Verbatim { path, .. } = self.route() else { return None };
-        Some(format!("/{} {}", path.split(['/', '?']).nth(1)?, model.unwrap_or_default()))
-    }
-}
-
-pub fn is_lane_name(name: &str) -> bool {
-    name.starts_with('/') && name.contains(' ')
 }
 
 /// Shows no prompt.

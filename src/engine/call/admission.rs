@@ -1,220 +1,262 @@
-//! Finds the provider that can take the next attempt soonest, and waits for it: for a backoff, a circuit, a lane.
+//! Finds the provider that can take the next attempt, and waits for it: for a backoff, a circuit, a lane.
 
-use std::pin::pin;
-use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use futures_util::future::{Either, select};
-use parking_lot::Mutex;
-use tokio::sync::oneshot;
-
-use super::Call;
-use super::flight::Flight;
-use super::route::{Next, Retry};
-use crate::engine::circuit::Gate;
+use super::candidate::Candidate;
+use super::context::Context;
+use super::errors;
+use super::state::Call;
 use crate::engine::failure::{Code, Failure, Outcome};
-use crate::engine::lane::{Ask, Claim, Permit, Waiting};
-use crate::engine::options::Strategy;
-use crate::monitor::millis;
-use crate::policy::limiter::{Cost, Reason};
+use crate::engine::lane::{AdmissionRequest, Denial, Occupant, Permit, Wait, Woken};
+use crate::engine::provider::CircuitGuard;
+use crate::engine::runtime::now;
+use crate::engine::waiter::{Position, WaitList};
+use crate::policy::failover::{Action, Providers, Room, Strategy};
+use crate::policy::limiter::Reason;
+use crate::policy::shedding::{Patience, WaitReason};
 
-/// What a call that cannot go now is waiting for.
-#[derive(Default)]
-struct Waits {
-    lanes: Vec<(usize, Gate, Ask)>,
-    time: Option<Instant>,
-    circuit: bool,
-    /// Held by something brief, or by the strategy: there is no reason to try elsewhere.
-    is_staying: bool,
+/// All that an attempt needs to be sent.
+pub struct Admitted {
+    pub candidate: usize,
+    pub permit: Permit,
+    pub circuit: CircuitGuard,
 }
 
-impl Call {
-    /// What lives across its `await` is most of what a waiting call costs.
-    pub(super) async fn next_flight(&mut self) -> Outcome<Flight> {
-        loop {
-            let client = self.client.clone();
-            // Made before the circuits are read, so that no change is missed.
-            let changed = pin!(client.changed.notified());
-            let now = Instant::now();
-            // A call that waits in no lane must hold its own claim, or `called` would end at once.
-            let (places, _claim, woken);
-            woken = match self.look(now)? {
-                Ok(flight) => return Ok(flight),
-                Err(waits) => {
-                    let until = waits.time.map_or(self.deadline, |at| at.min(self.deadline));
-                    let (caller, called) = oneshot::channel();
-                    let claim = Arc::new(Mutex::new(Some(caller)));
-                    (places, _claim) = (self.line_up(waits, &claim)?, claim);
-                    tokio::time::timeout_at(until.into(), select(called, changed))
-                }
-            };
-            let woken = woken.await;
-            if !places.is_empty() {
-                self.queued += now.elapsed();
-            }
-            let Ok(Either::Left((Ok(Some((stop, permit))), _))) = woken else { continue };
-            let gate = places.into_iter().find_map(|(waiting, gate, _)| (waiting == stop).then_some(gate));
-            if let Some(flight) = gate.and_then(|gate| self.use_grant(stop, gate, *permit)) {
-                return Ok(flight);
-            }
-        }
-    }
-
-    fn line_up(&mut self, waits: Waits, claim: &Claim) -> Outcome<Box<[(usize, Gate, Waiting)]>> {
-        self.take_seat(waits.lanes.first().map_or(self.current, |(stop, ..)| *stop))?;
-        let join = |(stop, gate, ask)| (stop, gate, self.lane(stop).join(ask, stop, claim.clone()));
-        let mut places = Vec::with_capacity(waits.lanes.len());
-        places.extend(waits.lanes.into_iter().map(join));
-        Ok(places.into())
-    }
-
-    fn use_grant(&mut self, stop: usize, gate: Gate, permit: Permit) -> Option<Flight> {
-        let now = Instant::now();
-        let may_send = now < self.deadline && self.batch.as_ref().is_none_or(|batch| batch.check().is_ok());
-        may_send.then(|| self.depart(stop, gate, permit, now)).flatten()
-    }
-
-    /// An attempt that is on its way, or what to wait for. An error if there is nothing to wait for.
-    fn look(&mut self, now: Instant) -> Outcome<Result<Flight, Waits>> {
-        if let Some(batch) = &self.batch {
-            batch.check()?;
-        }
-        if now >= self.deadline {
-            return Err(self.out_of_time(now));
-        }
-        loop {
-            let waits = match self.try_stops(now) {
-                Ok(flight) => return Ok(Ok(flight)),
-                Err(waits) => waits,
-            };
-            if !waits.is_staying && self.schedule_any_retry(now) {
-                continue;
-            }
-            let is_idle = waits.lanes.is_empty() && waits.time.is_none();
-            if is_idle && !(waits.circuit && self.waits_for_circuits()) {
-                return Err(self.give_up(now));
-            }
-            if let Some(batch) = self.batch.as_ref().filter(|_| is_idle) {
-                batch.set_back(now, Code::OpenBreaker);
-            }
-            return Ok(Err(waits));
-        }
-    }
-
-    fn try_stops(&mut self, now: Instant) -> Result<Flight, Waits> {
-        let mut waits = Waits::default();
-        let spills = self.client.options.strategy == Strategy::OnError;
-        for stop in 0..self.stops.len() {
-            let Next::Ready { at, retry } = self.stops[stop].next else { continue };
-            let mut is_brief = false;
-            // A call in its backoff takes no gate, which might be the one trial.
-            if let Some(at) = at.filter(|&at| at > now && self.admits(stop)) {
-                waits.time = Some(waits.time.map_or(at, |time| time.min(at)));
-            } else {
-                let gate = Gate::admit(&self.client, self.stops[stop].provider, self.id, now);
-                let Some(gate) = gate.filter(|_| at.is_none_or(|at| at <= now)) else {
-                    waits.circuit = true;
-                    continue;
-                };
-                let ask = self.ask(stop, retry == Some(Retry::AfterFault) && !gate.is_trial());
-                is_brief = match self.try_lane(stop, &ask, now) {
-                    Ok(permit) => match self.depart(stop, gate, permit, now) {
-                        Some(flight) => return Ok(flight),
-                        None => continue,
-                    },
-                    Err(None) => continue,
-                    Err(Some(reason)) => reason == Reason::Ramp,
-                };
-                waits.lanes.reserve_exact(1);
-                waits.lanes.push((stop, gate, Ask { could_spill: spills && is_brief && ask.has_other_lanes, ..ask }));
-            }
-            if is_brief || !spills {
-                waits.is_staying = true;
-                break;
-            }
-        }
-        Err(waits)
-    }
-
-    pub(super) fn ask(&mut self, stop: usize, needs_budget: bool) -> Ask {
-        self.lane(stop);
-        let max_output = self.max_output(stop).unwrap_or(0);
-        let cost = Cost { prompt: self.request_for(stop).prompt_tokens(), max_output };
-        Ask {
-            gap: self.client.options.spacing.gap(&mut *self.client.rng.lock()),
-            is_first_attempt: self.stops[stop].attempts == 0,
-            needs_budget,
-            has_other_lanes: self.stops.len() > 1,
-            ..Ask::plain(self.place, cost, self.deadline)
-        }
-    }
-
-    /// A permit, or why the lane holds the call. None if the lane could never admit it in time.
-    fn try_lane(&mut self, stop: usize, ask: &Ask, now: Instant) -> Result<Permit, Option<Reason>> {
-        let lane = self.lane(stop);
-        let name = &self.upstream(stop).name;
-        let failure = if lane.never_fits(ask.cost) {
-            Failure::at(name, Code::BadRequest, "allows fewer tokens a minute than this one request needs")
-        } else {
-            let held = match lane.try_admit(now, ask) {
-                Ok(permit) => return Ok(permit),
-                Err(held) => held,
-            };
-            if held.certain_wait <= self.deadline - now {
-                if let Some(batch) = self.batch.as_ref().filter(|_| held.reason == Reason::Pause) {
-                    batch.set_back(now, Code::RateLimit);
-                }
-                return Err(Some(held.reason));
-            }
-            let what = format!("is at its limit for {} ms, past the deadline", held.certain_wait.as_millis());
-            let mut failure = Failure::at(name, Code::RateLimit, what);
-            failure.retry_after = Some(millis(held.certain_wait));
-            failure
+/// What lives across its `await` is most of what a waiting call costs.
+pub async fn admit(call: &mut Call) -> Outcome<Box<Admitted>> {
+    let arrived = now();
+    let mut has_room = call.plan.attempts > 0;
+    loop {
+        let waiting = match look(call, arrived, has_room)? {
+            Next::Go(admitted) => return Ok(admitted),
+            Next::Wait(waiting) => waiting,
         };
-        self.stops[stop].rule_out(failure);
-        Err(None)
-    }
-
-    /// Only a new call can be turned away: one that was let in is never dropped for want of room.
-    fn take_seat(&mut self, stop: usize) -> Outcome<()> {
-        if self.seat.is_none() {
-            let (calls, bytes) = (self.client.options.max_waiting, self.client.options.max_waiting_bytes);
-            let bounds = (self.attempts == 0 && self.batch.is_none()).then_some((calls, bytes));
-            let seat = self.lane(stop).seat(self.bytes(), bounds).ok_or_else(|| {
-                let full = format!("has a full queue (queue.maxSize {calls}, queue.maxBytes {bytes})");
-                Failure::at(&self.upstream(stop).name, Code::QueueFull, full)
-            })?;
-            self.seat = Some(seat);
+        has_room = true;
+        let client = call.context.client.clone();
+        let _listed = Listed::new(&client.services.waiting, call.context.position, &waiting.wait);
+        waiting.wait.until(waiting.until).await;
+        if let Some(admitted) = wake(call, &waiting)? {
+            return Ok(admitted);
         }
-        Ok(())
     }
+}
 
-    pub(super) fn waits_for_circuits(&self) -> bool {
-        self.best.is_none() && (self.client.options.waits_when_open || self.batch.is_some())
-    }
+enum Next {
+    Go(Box<Admitted>),
+    Wait(Waiting),
+}
 
-    fn out_of_time(&mut self, now: Instant) -> Box<Failure> {
-        let mut waited_for = self.stops.iter().filter(|stop| matches!(stop.next, Next::Ready { .. }));
-        let is_paused = waited_for.any(|stop| {
-            stop.membership.as_ref().is_some_and(|membership| membership.lane.is_paused())
-                || stop.failure.as_ref().is_some_and(|failure| failure.code == Code::RateLimit)
-        });
-        let (code, state) = match is_paused {
-            true => (Code::RateLimit, "was refusing calls"),
-            false if !self.admits(self.preferred) => (Code::TimedOut, "had an open circuit"),
-            false if self.attempts == 0 => (Code::TimedOut, "still had this call in its queue"),
-            false => (Code::TimedOut, "had not answered"),
+struct Waiting {
+    wait: Wait,
+    since: Instant,
+    until: Instant,
+    /// Unless it stands in a line.
+    reason: WaitReason,
+    is_last_resort: bool,
+}
+
+/// `arrived` is when this wait for an attempt began. A call that `has_room` in the queue is not refused it later.
+fn look(call: &mut Call, arrived: Instant, has_room: bool) -> Outcome<Next> {
+    let mut is_last_resort = false;
+    loop {
+        let now = now();
+        ensure_running(call, now)?;
+        let patience = call.patience(now);
+        let Call { context, plan, candidates, .. } = call;
+        let mut survey = Survey {
+            template: admission_request(context, patience, candidates.len() > 1),
+            is_first_attempt: plan.attempts == 0,
+            context,
+            candidates,
+            now,
+            arrived,
+            is_last_resort,
+            found: Found::default(),
         };
-        let what = format!("{state} when the deadline of {} ms passed", self.deadline_millis());
-        let mut failure = Failure::at(&self.upstream(self.preferred).name, code, what);
-        if self.attempts > 0 {
-            let last = self.give_up(now);
-            failure.message += &format!("; before that, {}", last.message);
-            if is_paused {
-                (failure.status, failure.retry_after) = (last.status, last.retry_after);
-            }
-            failure.errors = last.errors;
+        let action =
+            plan.next(context.rules(), now, patience.waits_until, &mut survey, &mut *context.client.rng.lock());
+        let found = survey.found;
+        let is_idle = found.lines.is_empty() && matches!(action, Action::GiveUp | Action::Wait { until: None });
+        if is_idle && found.has_last_resort && !is_last_resort && !context.has_fallback() {
+            is_last_resort = true;
+            continue;
         }
-        failure
+        match action {
+            Action::Send(candidate) => {
+                let admitted = found.permit.and_then(|permit| clear(call, candidate, permit, now, is_last_resort));
+                if let Some(admitted) = admitted {
+                    return Ok(Next::Go(admitted));
+                }
+            }
+            Action::Retry { candidate, delay } => call.announce_retry(candidate, delay),
+            Action::Wait { until } if now < patience.waits_until => {
+                let wait = line_up(call, &found.lines, has_room)?;
+                if let Some(batch) = call.context.given.batch.as_ref().filter(|_| is_idle || found.is_paused) {
+                    batch.set_back(now, if is_idle { Code::OpenBreaker } else { Code::RateLimit });
+                }
+                let reason = if until.is_some() { WaitReason::Backoff } else { WaitReason::Circuit };
+                let latest = patience.waits_until.min(patience.deadline);
+                let until = [until, found.look_again].into_iter().flatten().fold(latest, Instant::min);
+                return Ok(Next::Wait(Waiting { wait, since: now, until, reason, is_last_resort }));
+            }
+            Action::Wait { .. } | Action::GiveUp => return Err(errors::give_up(call, now)),
+        }
+    }
+}
+
+fn line_up(call: &Call, lines: &[(usize, AdmissionRequest)], has_room: bool) -> Outcome<Wait> {
+    let Call { context, plan, candidates, .. } = call;
+    let occupant = match &context.given.batch {
+        Some(_) => Occupant::BatchItem,
+        None if plan.attempts > 0 => Occupant::Sent,
+        None => Occupant::Unsent,
+    };
+    let bounds = (occupant == Occupant::Unsent && !has_room).then_some(context.config().queue);
+    let first = &candidates[lines.first().map_or(plan.current, |&(candidate, _)| candidate)];
+    let mut wait = Wait::new(context.position);
+    if !wait.occupy(first.lane(context).clone(), occupant, context.given.request.size(), bounds) {
+        return Err(errors::queue_full(context, first));
+    }
+    for &(candidate, request) in lines {
+        wait.join(candidate, candidates[candidate].lane(context).clone(), request);
+    }
+    Ok(wait)
+}
+
+fn wake(call: &mut Call, waiting: &Waiting) -> Outcome<Option<Box<Admitted>>> {
+    let (now, held_by) = (now(), waiting.wait.held_by());
+    call.record.add_wait(held_by.map_or(waiting.reason, WaitReason::Lane), now - waiting.since, held_by.is_some());
+    ensure_running(call, now)?;
+    match waiting.wait.end() {
+        Woken::Granted { candidate, permit } => return Ok(clear(call, candidate, permit, now, waiting.is_last_resort)),
+        Woken::Shed { candidate, shed } => {
+            call.plan.rule_out(candidate);
+            errors::note_shed(&mut call.candidates[candidate], shed);
+        }
+        Woken::Evicted => return Err(errors::queue_full(&call.context, &call.candidates[call.plan.current])),
+        Woken::LookAgain => {}
+    }
+    Ok(None)
+}
+
+fn ensure_running(call: &Call, now: Instant) -> Outcome<()> {
+    if let Some(batch) = &call.context.given.batch {
+        batch.ensure_running()?;
+    }
+    if now >= call.context.deadline { Err(errors::out_of_time(call, now)) } else { Ok(()) }
+}
+
+/// None if the circuit has changed since it was looked at.
+pub fn clear(call: &Call, index: usize, permit: Permit, now: Instant, is_last_resort: bool) -> Option<Box<Admitted>> {
+    let (context, candidate) = (&call.context, &call.candidates[index]);
+    let (route, observer) = (candidate.route(context), &context.given.observer);
+    let circuit = CircuitGuard::admit(&candidate.provider, route, observer, now, is_last_resort)?;
+    Some(Box::new(Admitted { candidate: index, permit, circuit }))
+}
+
+/// For any of the call's lanes, once its `cost` there is filled in.
+pub fn admission_request(context: &Context, patience: Patience, has_other_lanes: bool) -> AdmissionRequest {
+    AdmissionRequest {
+        gap: context.config().spacing.gap(&mut *context.client.rng.lock()),
+        is_stream: context.given.request.is_stream(),
+        has_other_lanes,
+        ..AdmissionRequest::new(context.position, Default::default(), patience)
+    }
+}
+
+/// Answers the plan's questions about the candidates, and keeps what it finds.
+struct Survey<'a> {
+    context: &'a Context,
+    candidates: &'a mut [Candidate],
+    template: AdmissionRequest,
+    now: Instant,
+    arrived: Instant,
+    is_first_attempt: bool,
+    is_last_resort: bool,
+    found: Found,
+}
+
+#[derive(Default)]
+struct Found {
+    permit: Option<Permit>,
+    lines: Vec<(usize, AdmissionRequest)>,
+    look_again: Option<Instant>,
+    is_paused: bool,
+    /// A candidate was passed over that would take a call with nowhere else to go.
+    has_last_resort: bool,
+}
+
+impl Providers for Survey<'_> {
+    fn admits(&mut self, index: usize) -> bool {
+        let (context, candidate) = (self.context, &self.candidates[index]);
+        let state = candidate.route(context).state.lock();
+        let (admits, is_silent) = (state.admits(self.is_last_resort), state.silence.is_silent());
+        self.found.has_last_resort |= !admits && state.admits(true);
+        let wants_question = is_silent && state.silence.may_ask(self.now);
+        drop(state);
+        if wants_question && !context.is_single_file() {
+            candidate.probe(context, candidate.tolerance(context)).ask_if_silent();
+        }
+        admits
+    }
+
+    fn room(&mut self, index: usize, needs_retry_budget: bool) -> Room {
+        let (context, candidate) = (self.context, &mut self.candidates[index]);
+        let mut request = AdmissionRequest {
+            cost: candidate.cost(context),
+            is_first_attempt: self.is_first_attempt || candidate.failure.is_none(),
+            // A half-open circuit lets only one through in any case.
+            needs_retry_budget: needs_retry_budget && !candidate.route(context).state.lock().breaker.is_half_open(),
+            ..self.template
+        };
+        let held = match Permit::try_take(candidate.lane(context), self.now, &mut request) {
+            Ok(permit) => {
+                self.found.permit = Some(permit);
+                return Room::Now;
+            }
+            Err(Denial::Held(held)) => held,
+            Err(Denial::Shed(shed)) => {
+                errors::note_shed(candidate, shed);
+                return Room::Never;
+            }
+            Err(Denial::NeverFits) => {
+                let what = "has a limits.tpm of fewer tokens a minute than this one request needs";
+                candidate.failure = Some(Failure::at(candidate.provider.name(), Code::BadRequest, what));
+                return Room::Never;
+            }
+        };
+
+        let could_spill = request.has_other_lanes && context.rules().strategy == Strategy::OnError;
+        let stays_until = self.arrived + held.worth_waiting;
+        let is_ramp = held.reason == WaitReason::Lane(Reason::Ramp);
+        let is_soon =
+            held.expected_wait.is_some_and(|wait| self.now + wait.max(Duration::from_millis(1)) < stays_until);
+        // Beside a first provider that is full, a short wait here is no reason to pass over a third.
+        let stays = could_spill && (is_ramp || (is_soon && self.found.lines.is_empty()));
+        request.only_for_ramp = stays && is_ramp;
+        let look_again = if stays && !is_ramp { stays_until.min(held.latest_send) } else { held.latest_send };
+        self.found.look_again = Some(self.found.look_again.map_or(look_again, |sooner| sooner.min(look_again)));
+        self.found.is_paused |= held.reason == WaitReason::Lane(Reason::Pause);
+        self.found.lines.push((index, request));
+        if stays { Room::Soon } else { Room::Later }
+    }
+}
+
+/// Keeps a call on its client's wait list.
+struct Listed<'a> {
+    list: &'a WaitList,
+    position: Position,
+}
+
+impl<'a> Listed<'a> {
+    fn new(list: &'a WaitList, position: Position, wait: &Wait) -> Self {
+        list.add(position, wait.waiter.clone());
+        Self { list, position }
+    }
+}
+
+impl Drop for Listed<'_> {
+    fn drop(&mut self) {
+        self.list.remove(self.position);
     }
 }

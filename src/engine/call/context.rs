@@ -1,73 +1,85 @@
-//! What a call does about a conversation that is too long for a provider.
+//! What is fixed for the whole of a call.
 
-use super::Call;
-use super::route::Next;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::BoxFuture;
+
+use crate::engine::batch::Batch;
+use crate::engine::client_state::ClientState;
+use crate::engine::config::{CallOptions, ClientConfig, FOREVER};
+use crate::engine::event::{Event, Observer};
+use crate::engine::report::Reporter;
+use crate::engine::waiter::Position;
+use crate::policy::failover::Rules;
 use crate::wire::Request;
-use crate::wire::classify::ContextSize;
-use crate::wire::truncate::{estimate_tokens, truncate};
+use crate::wire::headers::is_credential;
 
-const DEFAULT_RESERVE: u32 = 2000;
-const MOST_TRUNCATIONS: u8 = 3;
-/// What is kept when the provider does not say by how much the prompt was too long.
-const BLIND_SHARE: f64 = 0.7;
-/// The provider's count and our estimate do not shrink in exact step.
-const MARGIN: f64 = 0.95;
+/// The user's judge of answers.
+pub trait Scorer: Send + Sync {
+    fn score<'a>(&'a self, answer: &'a str) -> BoxFuture<'a, Option<f64>>;
+}
 
-impl Call {
-    /// The request as this stop gets it.
-    pub(super) fn request_for(&self, stop: usize) -> &Request {
-        self.stops[stop].shortened.as_ref().map_or(&self.request, |shortened| &shortened.request)
+pub struct CallRequest {
+    pub request: Request,
+    pub options: Arc<CallOptions>,
+    /// The short form: only an answer with text will do, and the reply is that text as a JSON string.
+    pub wants_text: bool,
+    pub batch: Option<Arc<Batch>>,
+    pub observer: Arc<dyn Observer>,
+    pub scorer: Option<Arc<dyn Scorer>>,
+    pub started: Instant,
+}
+
+pub struct Context {
+    pub client: Arc<ClientState>,
+    pub given: CallRequest,
+    pub deadline: Instant,
+    pub position: Position,
+}
+
+impl Context {
+    /// A batch takes no limit on its time from its client.
+    pub fn new(client: Arc<ClientState>, given: CallRequest) -> Self {
+        let usual = if given.batch.is_some() { FOREVER } else { client.services.config.deadline };
+        let deadline = given.started + given.options.deadline.unwrap_or(usual);
+        Self { position: Position::last(given.options.priority), deadline, client, given }
     }
 
-    pub(super) fn max_output(&self, stop: usize) -> Option<u32> {
-        self.upstream(stop).options.endpoint.dialect.max_output(&self.request)
+    pub fn config(&self) -> &ClientConfig {
+        &self.client.services.config
     }
 
-    pub(super) fn fit_known_window(&mut self, stop: usize) {
-        if let Some(room) = self.upstream(stop).options.context_window.and_then(|window| self.room(stop, window)) {
-            self.stops[stop].shortened = truncate(&self.request, room).map(Box::new);
-        }
+    pub fn reporter(&self) -> &Arc<Reporter> {
+        &self.client.services.reporter
     }
 
-    /// After a provider's "too long": shortens the request for another try there, or else rules out the providers
-    /// that are known to be no larger.
-    pub(super) fn overflowed(&mut self, stop: usize, size: Option<ContextSize>) {
-        if self.shorten(stop, size).is_some() {
-            self.stops[stop].next = Next::Ready { at: None, retry: None };
-            return;
-        }
-        let Some(window) = size.map(|size| size.window).or(self.upstream(stop).options.context_window) else { return };
-        for other in 0..self.stops.len() {
-            if self.upstream(other).options.context_window.is_some_and(|other| other <= window) {
-                self.stops[other].next = Next::Never;
-            }
-        }
+    pub fn rules(&self) -> &Rules {
+        self.given.batch.as_ref().map_or(&self.config().rules, |batch| &batch.rules)
     }
 
-    fn shorten(&mut self, stop: usize, size: Option<ContextSize>) -> Option<()> {
-        let room = f64::from(self.room(stop, size.map_or(0, |size| size.window))?);
-        let sent = f64::from(estimate_tokens(self.request_for(stop)));
-        let budget = match size {
-            Some(ContextSize { prompt: Some(prompt), .. }) if f64::from(prompt) > room => {
-                sent * MARGIN * room / f64::from(prompt)
-            }
-            Some(_) => room.min(sent * BLIND_SHARE),
-            None => sent * BLIND_SHARE,
-        };
-        let stop = &mut self.stops[stop];
-        let dropped = stop.shortened.as_ref().map_or(0, |shortened| shortened.dropped);
-        let shorter = truncate(&self.request, budget as u32);
-        let shorter = shorter.filter(|shorter| shorter.dropped > dropped && stop.truncations < MOST_TRUNCATIONS)?;
-        stop.truncations += 1;
-        stop.shortened = Some(Box::new(shorter));
-        Some(())
+    pub fn emit(&self, event: Event) {
+        self.reporter().emit(&*self.given.observer, event);
     }
 
-    /// The tokens that a window leaves for the prompt. None if this call may not be truncated.
-    fn room(&self, stop: usize, window: u32) -> Option<u32> {
-        let options = self.client.options.truncate.filter(|_| self.request.can_truncate())?;
-        // A cap of the whole window means "no cap", and must not cost a short conversation its history.
-        let reserve = options.reserve.or(self.max_output(stop)).filter(|&reserve| reserve < window);
-        Some(window - reserve.unwrap_or(DEFAULT_RESERVE.min(window / 2)))
+    pub fn max_wait(&self) -> Duration {
+        self.given.options.max_wait.unwrap_or(if self.given.batch.is_some() { FOREVER } else { self.config().max_wait })
+    }
+
+    pub fn timeout(&self) -> Option<Duration> {
+        self.given.options.timeout.or(self.config().timeout)
+    }
+
+    pub fn has_own_credential(&self) -> bool {
+        self.given.options.headers.keys().any(is_credential)
+    }
+
+    /// Sending it twice at once could pay for a whole batch twice, or do a thing twice.
+    pub fn is_single_file(&self) -> bool {
+        self.given.batch.is_some() || self.given.request.is_pinned()
+    }
+
+    pub fn has_fallback(&self) -> bool {
+        self.config().has_fallback && self.given.options.fallback && self.given.request.takes_prose()
     }
 }

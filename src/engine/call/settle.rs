@@ -1,199 +1,161 @@
-//! The end of a call: one message to JavaScript.
+//! The end of a call: an answer that is good enough, else the best poor one, the cache, the fallback or the error.
 
-use std::borrow::Cow;
-use std::ops::ControlFlow;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::count::count_failure;
-use super::flight::Sent;
-use super::route::{Blame, Next};
-use super::{Call, Kind};
-use crate::engine::attempt::{Content, Reply};
-use crate::engine::client::Client;
-use crate::engine::event::{Meta, Source};
+use super::candidate::Charge;
+use super::context::Context;
+use super::launch::Sent;
+use super::reply::{Answer, Failed, Meta, Source};
+use super::routing;
+use super::state::Call;
+use crate::engine::config::Quality;
+use crate::engine::digest::{Digest, digest};
 use crate::engine::failure::{Code, Failure, Outcome};
-use crate::engine::options::Quality;
-use crate::node::message::Message;
-use crate::wire::Operation;
-use crate::wire::TokenUsage;
-use crate::wire::endpoint::{Digest, digest};
-use crate::wire::lift_vectors;
-use crate::wire::{NoText, answer_text};
+use crate::engine::runtime::now;
+use crate::wire::{self, NoText, Operation, answer_text};
 
-pub struct Answer {
-    stop: usize,
+/// A whole answer that has been paid for.
+pub struct Received {
+    candidate: usize,
     json: String,
     request_id: Option<String>,
     quality: Option<f64>,
 }
 
-impl Call {
-    /// Continues if the answer is too poor, or lacks the text that was asked for: another provider may do better.
-    pub(super) async fn answered(&mut self, sent: Sent, reply: Reply) -> Outcome<ControlFlow<()>> {
-        let (stop, now, request_id) = (sent.stop, Instant::now(), reply.request_id);
-        self.leave_others(&sent, now);
-        let (json, usage) = match reply.content {
-            Content::Whole { json, usage } => (json, usage),
-            Content::Stream(stream) => {
-                Box::pin(self.relay(sent, stream, request_id)).await;
-                return Ok(ControlFlow::Break(()));
-            }
-        };
-        sent.gate.succeeded(now, now - sent.at);
-        sent.record.succeeded(now - sent.at, usage.as_ref(), Some(&json));
-        self.pay(stop, usage.as_ref());
-        self.note_keeper(stop, &json);
-        let quality = if self.client.options.quality.is_some() { Box::pin(self.score(&json)).await } else { None };
-        let answer = Answer { stop, json, request_id, quality };
-        if quality.is_none_or(|score| score >= self.upstream(stop).options.min_quality) {
-            self.remember(&answer.json);
-            return match self.deliver(answer) {
-                Err(no_text) if no_text.code == Code::Upstream => {
-                    self.stops[stop].rule_out(no_text);
-                    Ok(ControlFlow::Continue(()))
-                }
-                delivered => delivered.map(ControlFlow::Break),
-            };
-        }
-        if self.best.as_ref().is_none_or(|best| quality > best.quality) {
-            self.best = Some(Box::new(answer));
-        }
-        let (provider, has_own_list) = (self.stops[stop].provider, self.options.providers.is_some());
-        for (index, other) in self.stops.iter_mut().enumerate() {
-            let is_later = if has_own_list { index > stop } else { other.provider > provider };
-            if !is_later {
-                other.next = Next::Never;
-            }
-        }
-        Ok(ControlFlow::Continue(()))
+/// A provider has answered, or begun to: the others that the call has tried are done with.
+pub fn responded(call: &mut Call, sent: &Sent, now: Instant) {
+    sent.permit.answered(now);
+    call.candidates[sent.candidate].set_charge(Charge::None);
+    for candidate in &mut call.candidates {
+        candidate.leave(&call.context, now, true);
     }
+    if let Some(batch) = &call.context.given.batch {
+        batch.answered(call.candidates[sent.candidate].route(&call.context));
+    }
+}
 
-    fn leave_others(&mut self, sent: &Sent, now: Instant) {
-        self.hold_against(sent.stop, Blame::None);
-        for stop in 0..self.stops.len() {
-            if let Blame::IfAnsweredElsewhere(pass) = self.stops[stop].blame {
-                self.client.update(self.stops[stop].provider, self.id, now, None, |state| state.health.failed(now));
-                self.stops[stop].blame = Blame::Pending(pass);
-            }
-            self.count_against(stop);
+/// None if the answer is too poor, or lacks the text that was asked for: another provider may do better.
+pub async fn answered(
+    call: &mut Call,
+    sent: Sent,
+    answer: wire::Answer,
+    request_id: Option<String>,
+    best: &mut Option<Box<Received>>,
+) -> Outcome<Option<Answer>> {
+    let (now, index, wire::Answer { json, usage }) = (now(), sent.candidate, answer);
+    sent.permit.succeeded(now, usage.as_ref());
+    sent.circuit.succeeded(now, Some(now - sent.at));
+    sent.record.succeeded(now - sent.at, usage.as_ref(), Some(&json));
+    call.record.pay(&call.candidates[index].provider, usage.as_ref());
+    routing::note_stored_ids(&call.context, &call.candidates[index], &json);
+
+    let quality = score(&call.context, &json).await;
+    let received = Received { candidate: index, json, request_id, quality };
+    if quality.is_some_and(|score| score < call.candidates[index].provider.config().min_quality) {
+        if best.as_ref().is_none_or(|best| quality > best.quality) {
+            *best = Some(Box::new(received));
         }
-        if self.client.options.hedge.is_some() {
-            self.upstream(sent.stop).state.lock().hedge_delay.record(now - sent.at);
+        escalate(call, index);
+        return Ok(None);
+    }
+    remember(&call.context, &received.json);
+    match deliver(call, received) {
+        Err(no_text) if no_text.code == Code::Upstream => {
+            call.rule_out(index, no_text);
+            Ok(None)
         }
-        if let Some(batch) = &self.batch {
-            batch.outage.lock().succeeded(sent.in_batch);
-            batch.answered();
+        delivered => delivered.map(Some),
+    }
+}
+
+/// No provider is left.
+pub fn fail(call: &mut Call, mut failure: Box<Failure>, best: Option<Box<Received>>) -> Result<Answer, Box<Failed>> {
+    for candidate in &mut call.candidates {
+        candidate.leave(&call.context, now(), false);
+    }
+    match best.map(|best| deliver(call, *best)) {
+        Some(Ok(answer)) => return Ok(answer),
+        Some(Err(no_text)) => failure = no_text,
+        None => {}
+    }
+    let context = &call.context;
+    let may_stand_in = context.given.options.fallback && !failure.code.is_callers();
+    let cached = may_stand_in.then(|| recall(context)).flatten();
+    let source = match cached {
+        Some(_) => Source::Cache,
+        None if may_stand_in && context.has_fallback() => Source::Fallback,
+        None => Source::Provider,
+    };
+    Err(failed(call, failure, source, cached))
+}
+
+pub fn failed(call: &mut Call, mut failure: Box<Failure>, source: Source, cached: Option<String>) -> Box<Failed> {
+    let meta = Meta { source, ..call.record.meta(&call.context, call.plan.attempts) };
+    failure.attempts = meta.attempts;
+    failure.waited_for = failure.waited_for.or(meta.waited_for);
+    call.record.failed(&call.context, &failure, &meta);
+    Box::new(Failed { failure, meta, cached })
+}
+
+pub fn remember(context: &Context, json: &str) {
+    let given = &context.given;
+    if let Some(cache) =
+        context.client.cache.as_ref().filter(|_| given.batch.is_none() && given.request.may_cache(json))
+    {
+        cache.lock().put(cache_key(context), json);
+    }
+}
+
+fn recall(context: &Context) -> Option<String> {
+    let cache = context.client.cache.as_ref().filter(|_| context.given.request.is_cacheable())?;
+    let json = cache.lock().get(&cache_key(context))?;
+    in_callers_form(context, json.to_string()).ok()
+}
+
+fn cache_key(context: &Context) -> Digest {
+    let (request, options) = (&context.given.request, &context.given.options);
+    let headers = options.headers.iter().flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
+    let providers = options.providers.iter().flatten().map(String::as_bytes);
+    digest([request.json().as_bytes()].into_iter().chain(headers).chain([&[][..]]).chain(providers))
+}
+
+/// None if there is no score, or none in time: an answer that is paid for is not lost to a broken scorer.
+async fn score(context: &Context, json: &str) -> Option<f64> {
+    let request = &context.given.request;
+    match context.config().quality.filter(|_| request.operation() == Operation::Chat && !request.is_stream())? {
+        Quality::BuiltIn => request.is_usable(json).map(|is_usable| f64::from(u8::from(is_usable))),
+        Quality::Asked => {
+            request.is_usable(json)?;
+            let scored = tokio::time::timeout_at(context.deadline.into(), context.given.scorer.as_ref()?.score(json));
+            Box::pin(scored).await.ok()?.filter(|score| score.is_finite())
         }
     }
+}
 
-    pub(super) fn pay(&mut self, stop: usize, usage: Option<&TokenUsage>) {
-        if let Some(cost) = self.upstream(stop).bill(usage) {
-            *self.cost.get_or_insert(0.0) += cost;
-        }
+/// After a poor answer, the call goes on only down the list.
+fn escalate(call: &mut Call, index: usize) {
+    call.plan.keep_poor_answer();
+    let has_own_list = call.context.given.options.providers.is_some();
+    let rank = |index: usize| if has_own_list { index } else { call.candidates[index].provider.index };
+    for other in (0..call.candidates.len()).filter(|&other| rank(other) <= rank(index)) {
+        call.plan.rule_out(other);
     }
+}
 
-    /// None if there is no score, or none in time: an answer that is paid for is not lost to a broken scorer.
-    async fn score(&self, json: &str) -> Option<f64> {
-        let is_usable = self.request.is_usable(json)?;
-        match self.client.options.quality? {
-            Quality::BuiltIn => Some(f64::from(u8::from(is_usable))),
-            Quality::Asked => {
-                let mut replies = self.client.port.replies(self.id);
-                self.client.port.post(self.id, Message::Score { json });
-                let score = tokio::time::timeout_at(self.deadline.into(), replies.recv()).await.ok()?;
-                score.filter(|score| score.is_finite())
-            }
-        }
-    }
-
-    fn deliver(&self, answer: Answer) -> Outcome<()> {
-        let lifts_vectors = self.operation == Operation::Embeddings && self.kind != Kind::Sdk;
-        let meta = Meta { quality: answer.quality, ..self.meta(answer.stop, answer.request_id.as_deref()) };
-        let (json, vectors) = match lifts_vectors.then(|| lift_vectors(&answer.json)).flatten() {
-            Some(vectors) => (vectors.json.into(), Some(vectors.numbers)),
-            None => (self.result(&answer.json).map_err(|why| self.no_text(answer.stop, why))?, None),
-        };
-        self.count_success(answer.stop);
-        let message = match self.kind {
-            Kind::Sdk => Message::UnparsedAnswer { meta, is_stream: self.request.is_stream(), text: json.to_string() },
-            _ => Message::Answer { meta, json: &json, vectors },
-        };
-        self.client.port.post(self.id, message);
-        Ok(())
-    }
-
-    fn result<'a>(&self, json: &'a str) -> Result<Cow<'a, str>, NoText> {
-        if self.kind == Kind::Text { answer_text(json) } else { Ok(json.into()) }
-    }
-
-    fn no_text(&self, stop: usize, why: NoText) -> Box<Failure> {
+fn deliver(call: &mut Call, received: Received) -> Outcome<Answer> {
+    let provider = &call.candidates[received.candidate].provider;
+    let json = in_callers_form(&call.context, received.json).map_err(|why| {
         let (code, what) = match why {
             NoText::Filtered => (Code::Filtered, "withheld its answer"),
             NoText::Empty => (Code::Upstream, "answered without text; chatCompletion(request) gives the whole answer"),
         };
-        Failure::at(&self.upstream(stop).name, code, what)
-    }
-
-    pub(super) fn meta<'a>(&'a self, stop: usize, request_id: Option<&'a str>) -> Meta<'a> {
-        Meta {
-            provider: Some(&self.upstream(stop).name),
-            model: self.model(stop),
-            request_id,
-            truncated: self.stops[stop].shortened.as_ref().map(|shortened| shortened.dropped),
-            ..self.bare_meta(Source::Provider)
-        }
-    }
-
-    pub(super) fn bare_meta(&self, source: Source) -> Meta<'static> {
-        let (latency, queued) = (self.started.elapsed(), self.queued);
-        Meta { source, attempts: self.attempts, latency, queued, cost: self.cost, ..Meta::default() }
-    }
-
-    pub(super) fn remember(&self, json: &str) {
-        if let Some(cache) = self.client.cache.as_ref().filter(|_| self.batch.is_none())
-            && self.request.may_cache(json)
-        {
-            cache.lock().put(self.cache_key(), json);
-        }
-    }
-
-    fn cache_key(&self) -> Digest {
-        let headers = self.options.headers.iter().flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
-        let providers = self.options.providers.iter().flatten().map(String::as_bytes);
-        digest([self.request.json().as_bytes()].into_iter().chain(headers).chain([&[][..]]).chain(providers))
-    }
-
-    /// No provider is left: the best poor answer, else the cache, else the fallback, else the error.
-    pub(super) fn fail(&mut self, mut failure: Box<Failure>) {
-        (0..self.stops.len()).for_each(|stop| self.count_against(stop));
-        match self.best.take().map(|best| self.deliver(*best)) {
-            Some(Ok(())) => return,
-            Some(Err(no_text)) => failure = no_text,
-            None => {}
-        }
-        failure.attempts = self.attempts;
-        if let Some(batch) = self.batch.as_ref().filter(|_| matches!(failure.code, Code::Auth | Code::Quota)) {
-            batch.stop(&mut failure);
-        }
-        let may_stand_in = self.options.fallback && self.request.is_cacheable() && !failure.code.is_callers();
-        let cache = self.client.cache.as_ref().filter(|_| may_stand_in);
-        let cached = cache.and_then(|cache| cache.lock().get(&self.cache_key()));
-        let cached = cached.as_deref().and_then(|json| self.result(json).ok());
-        let takes_prose = self.request.takes_prose();
-        let source = match cached {
-            Some(_) => Source::Cache,
-            None if may_stand_in && takes_prose && self.client.options.has_fallback => Source::Fallback,
-            None => Source::Provider,
-        };
-        self.count_failure(&failure, source);
-        let message = Message::Failed { failure: &failure, meta: self.bare_meta(source), cached: cached.as_deref() };
-        self.client.port.post(self.id, message);
-    }
+        Failure::at(provider.name(), code, what)
+    })?;
+    let meta = Meta { quality: received.quality, ..call.meta(received.candidate, received.request_id) };
+    call.record.succeeded(&call.context, provider.index, &meta);
+    Ok(Answer { json, meta })
 }
 
-/// Ends a call that was wrong from the start.
-pub fn refuse(client: &Arc<Client>, id: u32, started: Instant, failure: &Failure) {
-    count_failure(client, id, started, Duration::ZERO, failure, Source::Provider);
-    client.port.post(id, Message::Failed { failure, meta: Meta::default(), cached: None });
+fn in_callers_form(context: &Context, json: String) -> Result<String, NoText> {
+    if context.given.wants_text { answer_text(&json).map(String::from) } else { Ok(json) }
 }

@@ -1,165 +1,169 @@
-//! What a failed attempt means: try again, go elsewhere or give up, and whether the circuit hears of it.
+//! Tells the lane, the circuit and the plan of a failed attempt, and does what the plan then says.
 
 use std::time::{Duration, Instant};
 
-use super::Call;
-use super::flight::Sent;
-use super::route::{Blame, Next, Retry};
-use crate::engine::attempt::Fault;
-use crate::engine::circuit::blame;
+use super::candidate::Charge;
+use super::launch::Sent;
+use super::state::Call;
+use super::{errors, truncation};
+use crate::engine::attempt::AttemptError;
 use crate::engine::event::Event;
 use crate::engine::failure::{Code, Failure, Outcome};
+use crate::engine::lane::Permit;
+use crate::engine::provider::CircuitGuard;
+use crate::engine::runtime::{now, offload};
 use crate::monitor::millis;
-use crate::net::NetError;
-use crate::wire::classify::Class;
+use crate::policy::failover::{Blame, Check, Fault, FaultKind, Step};
+use crate::policy::timeout::{Expiry, Timeouts, overdue_after};
 
-const WAIT_FOR_SOCKET: Duration = Duration::from_millis(100);
-/// A timed-out attempt may have been billed.
-pub const MOST_TIMEOUTS: u8 = 2;
+/// For the probe that tells a batch's outage from an item's own fault.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(30);
 
-impl Call {
-    /// Records the fault in its stop. An error ends the call at once.
-    pub(super) fn judge(&mut self, Sent { stop, gate, record, at: sent_at, .. }: Sent, fault: Fault) -> Outcome<()> {
-        let now = Instant::now();
-        let (class, size, retry_after) = match &fault {
-            Fault::Refused { refusal, retry_after, .. } => (refusal.class, refusal.context, *retry_after),
-            Fault::Wire(NetError::NoSocket) => {
-                record.never_sent();
-                self.attempts -= 1;
-                self.stops[stop].attempts -= 1;
-                self.stops[stop].next = Next::Ready { at: Some(now + WAIT_FOR_SOCKET), retry: None };
-                return Ok(());
+/// An error ends the call at once.
+pub async fn judge(call: &mut Call, sent: Sent, error: AttemptError) -> Outcome<()> {
+    let Sent { candidate: index, at: sent_at, permit, circuit, record, prepared } = sent;
+    let fault = tell_lane(call, index, permit, sent_at, &error);
+    let size = error.refused().and_then(|refused| refused.refusal.context);
+    call.candidates[index].history_mut().prepared = Some(prepared);
+    if fault.kind == FaultKind::NoSocket {
+        record.never_sent();
+        call.plan.failed(call.context.rules(), now(), index, &fault);
+        return Ok(());
+    }
+
+    let failure = describe(call, index, error).await;
+    let (now, code) = (now(), failure.code);
+    record.failed(&failure);
+    let verdict = call.plan.failed(call.context.rules(), now, index, &fault);
+    charge(call, index, circuit, verdict.blame, failure, now - sent_at);
+    report(call, index, &fault, code, now);
+    if now >= call.context.deadline && code == Code::TimedOut {
+        return Err(errors::cut_short(call, index, now));
+    }
+
+    let step = match verdict.step {
+        Step::CheckProvider => check_provider(call, index, &fault, sent_at).await,
+        step => step,
+    };
+    match step {
+        Step::Continue | Step::CheckProvider => {}
+        // With other providers to go to, it is not known yet that this one will be tried again.
+        Step::Requeue(delay) if call.candidates.len() == 1 => call.announce_retry(index, delay),
+        Step::Requeue(_) => {}
+        Step::Shorten => truncation::overflowed(call, index, size).await,
+        Step::GiveUp => return Err(errors::give_up(call, now)),
+        Step::StopBatch => {
+            let mut failure = errors::give_up(call, now);
+            if let Some(batch) = &call.context.given.batch {
+                batch.stop(&mut failure);
             }
-            _ => (Class::Overloaded, None, None),
-        };
-        let is_oversized = matches!(fault, Fault::Wire(NetError::TooLarge));
-        let mut failure = fault.describe(self.upstream(stop), &self.options, self.request.json());
-        failure.attempts = self.attempts;
-        record.failed(&failure);
-        let (code, at) = (failure.code, retry_after.map(|wait| now + wait));
-        let is_retried = self.is_retried(class, failure.status) && !is_oversized;
-        let may_repeat = is_retried && at.is_none_or(|at| at < self.deadline);
-        // A call that spent most of its time in line has not given the provider a fair chance.
-        let was_cut_short = now >= self.deadline && now - sent_at < sent_at - self.started;
-        let is_out_of_retries = self.retries >= self.client.options.max_retries;
-
-        let blame = match class {
-            // One tenant's spent key says nothing of the provider, and must not shut out the other tenants.
-            Class::Quota | Class::RateLimit if self.has_own_credential() => Blame::None,
-            Class::Overloaded | Class::Quota if !was_cut_short => Blame::Pending(gate.faulted(now, &failure)),
-            Class::RateLimit if may_repeat && is_out_of_retries && !self.waits_out_limits(stop, now) => {
-                Blame::Pending(gate.refused())
-            }
-            Class::Auth | Class::UnknownModel => Blame::IfAnsweredElsewhere(gate.refused()),
-            _ => Blame::None,
-        };
-        self.hold_against(stop, blame);
-        let it = &mut self.stops[stop];
-        it.timeouts = it.timeouts.saturating_add(u8::from(code == Code::TimedOut));
-        it.is_exhausted = it.timeouts >= MOST_TIMEOUTS && self.batch.is_none();
-        it.failure = Some(failure);
-        it.next = match class {
-            _ if !may_repeat || it.is_exhausted => Next::Never,
-            Class::RateLimit => Next::Failed { at, retry: Retry::AfterRateLimit },
-            _ => Next::Failed { at, retry: Retry::AfterFault },
-        };
-
-        match class {
-            Class::RateLimit => self.rate_limited(stop, retry_after, now),
-            Class::Overloaded => self.lane(stop).faulted(),
-            Class::ContextTooLong => self.overflowed(stop, size),
-            // From a backup, a 400 may be its own quirk, and must not hide the outage that led there.
-            Class::BadRequest | Class::Filtered if !may_repeat && stop == self.preferred => {
-                return Err(self.give_up(now));
-            }
-            _ => {}
-        }
-        if now >= self.deadline && code == Code::TimedOut {
-            let all = self.give_up(now);
-            let mut failure = self.stops[stop].failure.clone().unwrap_or_else(|| all.clone());
-            failure.message += &format!(", when the deadline of {} ms passed", self.deadline_millis());
-            failure.errors = all.errors;
             return Err(failure);
         }
-        if let Some(batch) = self.batch.as_ref().filter(|_| matches!(class, Class::RateLimit | Class::Overloaded)) {
-            batch.set_back(now, code);
+    }
+    // Now and not later, as the strategy may ask whether that has opened the circuit.
+    if call.plan.is_exhausted(call.context.rules(), index) {
+        call.candidates[index].leave(&call.context, now, false);
+    }
+    Ok(())
+}
+
+/// Redaction searches the whole prompt.
+pub async fn describe(call: &Call, index: usize, error: AttemptError) -> Box<Failure> {
+    let (provider, given) = (call.candidates[index].provider.clone(), &call.context.given);
+    let (options, request) = (given.options.clone(), given.request.clone());
+    let bytes = if error.refused().is_some() { request.size() } else { 0 };
+    let mut failure = offload(bytes, move || error.describe(&provider.endpoint, &options.headers, &request)).await;
+    failure.attempts = call.plan.attempts;
+    failure
+}
+
+/// Whether a timeout says nothing of the provider, after a wait of this length.
+pub fn is_excused(call: &Call, index: usize, waited: Duration, was_frozen: bool) -> bool {
+    let (context, config) = (&call.context, call.context.config());
+    let clients_limit = Timeouts::new(config.timeout, false).silent.min(config.deadline);
+    let latency = call.candidates[index].lane(context).latency(context.given.request.is_stream());
+    !Expiry { waited, clients_limit, was_frozen }.is_providers_fault(latency)
+}
+
+/// Ends the attempt for its circuit, and keeps the failure as the candidate's latest.
+pub fn charge(
+    call: &mut Call,
+    index: usize,
+    circuit: CircuitGuard,
+    blame: Blame,
+    failure: Box<Failure>,
+    took: Duration,
+) {
+    let (now, context, candidate) = (now(), &call.context, &mut call.candidates[index]);
+    let charge = match blame {
+        Blame::Fault => {
+            let latency = candidate.lane(context).latency(context.given.request.is_stream());
+            let is_local = failure.code == Code::TimedOut && took < overdue_after(latency);
+            circuit.faulted(now, &failure, is_local, true).map(Charge::Pending)
         }
-        Ok(())
-    }
+        Blame::Throttling => circuit.refused(now).map(Charge::Pending),
+        Blame::IfAnsweredElsewhere => circuit.refused(now).map(Charge::IfAnsweredElsewhere),
+        Blame::None if failure.status.is_some() => circuit.refused(now).and(None),
+        Blame::None => None,
+    };
+    candidate.set_charge(charge.unwrap_or_default());
+    candidate.failure = Some(failure);
+}
 
-    fn is_retried(&self, class: Class, status: Option<u16>) -> bool {
-        let is_transient = matches!(class, Class::Overloaded | Class::RateLimit);
-        match (&self.client.options.retry_on, status) {
-            _ if class == Class::Quota => false,
-            _ if is_transient && self.batch.is_some() => true,
-            (Some(listed), Some(status @ 300..)) => listed.contains(&status),
-            _ => is_transient,
+fn tell_lane(call: &mut Call, index: usize, permit: Permit, sent_at: Instant, error: &AttemptError) -> Fault {
+    let (now, lane, refused) = (now(), permit.lane.clone(), error.refused());
+    let mut fault = Fault {
+        status: refused.map(|refused| refused.refusal.status),
+        retry_after: refused.and_then(|refused| refused.signals.retry_after),
+        ..Fault::of(error.kind())
+    };
+    // One tenant's spent key says nothing of the provider, and must not shut out the other tenants.
+    fault.is_excused =
+        matches!(fault.kind, FaultKind::Quota | FaultKind::RateLimit) && call.context.has_own_credential();
+    if let Some(refused) = refused.filter(|_| fault.kind == FaultKind::RateLimit) {
+        let streak = &mut call.candidates[index].history_mut().streak;
+        let throttled = permit.refused(&refused.signals, streak, call.context.rules().backoff.max);
+        fault.is_taking_calls = throttled.is_taking_calls;
+        fault.suspicion = throttled.suspicion;
+    } else if fault.kind == FaultKind::Timeout {
+        fault.is_excused = is_excused(call, index, now - sent_at, error.was_frozen());
+        if !error.was_frozen() && permit.timed_out_in_queue(now) {
+            fault.kind = FaultKind::Congestion;
         }
     }
-
-    /// While a provider takes other calls, its 429 only means "wait your turn".
-    fn waits_out_limits(&mut self, stop: usize, now: Instant) -> bool {
-        self.batch.is_some() || (!self.client.options.retries_are_capped && self.lane(stop).is_taking_calls(now))
+    if matches!(fault.kind, FaultKind::Server | FaultKind::Timeout) && !fault.is_excused {
+        lane.faulted();
     }
+    fault
+}
 
-    fn rate_limited(&mut self, stop: usize, retry_after: Option<Duration>, now: Instant) {
-        let provider = Some(self.stops[stop].provider);
-        self.client.record_trouble(self.id, now, |monitor| monitor.record_rate_limit(now, provider));
-        let event = Event::RateLimit { provider: &self.upstream(stop).name, retry_after: retry_after.map(millis) };
-        self.client.emit(self.id, event);
-        if let Next::Failed { at, .. } = self.stops[stop].next
-            && self.waits_out_limits(stop, now)
-        {
-            self.stops[stop].next = Next::Ready { at, retry: None };
-            if self.stops.len() == 1 {
-                self.announce_retry(stop, retry_after.unwrap_or_default());
-            }
-        }
+fn report(call: &Call, index: usize, fault: &Fault, code: Code, now: Instant) {
+    let context = &call.context;
+    if fault.kind == FaultKind::RateLimit {
+        let (provider, retry_after) = (call.candidates[index].provider.name(), fault.retry_after.map(millis));
+        context
+            .reporter()
+            .alerting(&*context.given.observer, || context.emit(Event::RateLimit { provider, retry_after }));
     }
+    let is_setback = matches!(fault.kind, FaultKind::RateLimit | FaultKind::Server | FaultKind::Timeout);
+    if let Some(batch) = context.given.batch.as_ref().filter(|_| is_setback) {
+        batch.set_back(now, code);
+    }
+}
 
-    pub(super) fn hold_against(&mut self, stop: usize, blame: Blame) {
-        if !matches!(self.stops[stop].blame, Blame::Counted) {
-            self.stops[stop].blame = blame;
-        }
+async fn check_provider(call: &mut Call, index: usize, fault: &Fault, sent_at: Instant) -> Step {
+    let Call { context, plan, candidates, .. } = call;
+    let (Some(batch), candidate) = (&context.given.batch, &mut candidates[index]) else { return Step::Continue };
+    let timeout = context.timeout().map_or(CHECK_TIMEOUT, |timeout| timeout.min(CHECK_TIMEOUT));
+    let checked = batch.check(candidate.probe(context, timeout), sent_at);
+    let check = match tokio::time::timeout_at(context.deadline.into(), checked).await {
+        Ok(Some(Check::Denied)) if batch.has_answers_beside(candidate.route(context)) => Check::Answered,
+        Ok(Some(check)) => check,
+        // The next look finds that the batch has stopped, or that the time is up.
+        Ok(None) | Err(_) => return Step::Continue,
+    };
+    if check == Check::Answered {
+        candidate.set_charge(Charge::None);
     }
-
-    /// The call leaves this provider.
-    pub(super) fn count_against(&mut self, stop: usize) {
-        let stop = &mut self.stops[stop];
-        if let Blame::Pending(pass) = stop.blame {
-            stop.blame = Blame::Counted;
-            blame(&self.client, stop.provider, self.id, pass, stop.failure.as_deref());
-        }
-    }
-
-    /// The error of a call that no provider is left for: the preferred provider's last. One that cannot take such a
-    /// request gives way, so that another's outage is not blamed on the caller.
-    pub(super) fn give_up(&self, now: Instant) -> Box<Failure> {
-        let is_out_of_retries = self.retries >= self.client.options.max_retries;
-        let from = |first| std::iter::once(first).chain((0..self.stops.len()).filter(move |&it| it != first));
-        let can_take = |&stop: &usize| self.stops[stop].failure.as_ref().is_none_or(|it| it.code != Code::Invalid);
-        let first = from(self.preferred).find(can_take).unwrap_or(self.preferred);
-        let last_errors = from(first).filter_map(|stop| {
-            let stop = &self.stops[stop];
-            let exhausted = stop.is_exhausted || (is_out_of_retries && matches!(stop.next, Next::Failed { .. }));
-            stop.failure.as_deref().map(|failure| Failure { exhausted, ..failure.clone() })
-        });
-        let errors: Vec<Failure> = last_errors.collect();
-        let is_shut_out = self.stops[first].failure.is_none();
-        let mut failure = match errors.iter().find(|error| !(is_shut_out && error.code.is_callers())) {
-            Some(error) => Box::new(error.clone()),
-            None => self.circuit_open(first, now),
-        };
-        if errors.len() > 1 || failure.code == Code::OpenBreaker {
-            failure.errors = errors;
-        }
-        failure
-    }
-
-    fn circuit_open(&self, stop: usize, now: Instant) -> Box<Failure> {
-        let mut failure = Failure::at(&self.upstream(stop).name, Code::OpenBreaker, "has an open circuit");
-        let reopening = (0..self.stops.len()).filter_map(|stop| self.upstream(stop).state.lock().breaker.reopens_at());
-        failure.retry_after = reopening.min().map(|at| millis(at - now));
-        failure
-    }
+    plan.checked(context.rules(), now(), index, fault, check, &mut *context.client.rng.lock())
 }

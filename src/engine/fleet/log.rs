@@ -12,7 +12,7 @@ use redis::{
     TlsCertificates,
 };
 
-use crate::engine::options::{Checked, RedisOptions};
+use crate::engine::config::RedisConfig;
 use crate::net::Environment;
 use crate::policy::fleet::{Entry, Page, Post};
 
@@ -37,7 +37,7 @@ pub enum Connection {
 }
 
 impl Server {
-    pub fn new(options: &RedisOptions, environment: &dyn Environment) -> Checked<Self> {
+    pub fn new(options: &RedisConfig, environment: &dyn Environment) -> Result<Self, String> {
         let uses_tls = options.nodes.iter().any(|node| matches!(node.addr(), ConnectionAddr::TcpTls { .. }));
         let roots = uses_tls.then(|| environment.root_certificates().into_bytes());
         let roots = roots.map(|pem| TlsCertificates { client_tls: None, root_cert: Some(pem) });

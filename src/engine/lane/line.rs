@@ -1,246 +1,248 @@
-//! Who goes next. Only the head of the line is ever offered to the limiter, so a large call is not starved by
-//! small ones.
+//! Who goes next, and who cannot go in time. Only the head of the line is ever offered to the throttle, so a large
+//! call is not starved by small ones.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rand_chacha::ChaCha8Rng;
 
-use super::sharing::Sharing;
-use super::{Caller, Ceilings, Claim, Held};
-use crate::net::max_sockets;
-use crate::policy::fleet::{Lease, Post, Request};
-use crate::policy::limiter::{Backlog, Cost, Hold, Limiter, Limits, Reason, Ticket};
+use super::admission::{AdmissionRequest, Denial, Held};
+use super::occupancy::Occupancy;
+use super::queue::{Entry, Queue};
+use super::throttle::Throttle;
+use crate::engine::waiter::{Grant, Position, Shed, WAKES_PER_TURN, Waiter, Wake, wake_in_turns};
+use crate::policy::latency::{Latencies, Latency};
+use crate::policy::limiter::{Backlog, Cost, Hold, LONGEST_WAIT, Reason};
 use crate::policy::retry_budget::RetryBudget;
+use crate::policy::shedding::{Forecast, WaitReason, worth_waiting};
+use crate::policy::streak::ReplyCounts;
 
-/// Priority, then arrival. A call keeps its place through refusals and retries.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
-    pub priority: u32,
-    pub arrival: u64,
-}
-
-impl Place {
-    pub fn last(priority: u32) -> Self {
-        static ARRIVALS: AtomicU64 = AtomicU64::new(1);
-        Self { priority, arrival: ARRIVALS.fetch_add(1, Ordering::Relaxed) }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Ask {
-    pub place: Place,
-    pub cost: Cost,
-    /// The least time since the send before it.
-    pub gap: Duration,
-    pub deadline: Instant,
-    pub is_first_attempt: bool,
-    /// A retry after a fault, which needs the retry budget.
-    pub needs_budget: bool,
-    /// Another provider could take the call, once more than the cold ramp holds it here.
-    pub could_spill: bool,
-    /// Calls ahead may leave by another lane, so their number proves no wait.
-    pub has_other_lanes: bool,
-    /// It goes now or never, so it cannot wait for Redis.
-    pub is_hedge: bool,
-}
-
-impl Ask {
-    pub fn plain(place: Place, cost: Cost, deadline: Instant) -> Self {
-        Self {
-            place,
-            cost,
-            gap: Duration::ZERO,
-            deadline,
-            is_first_attempt: false,
-            needs_budget: false,
-            could_spill: false,
-            has_other_lanes: false,
-            is_hedge: false,
-        }
-    }
-}
-
-pub struct Waiter {
-    pub ask: Ask,
-    pub stop: usize,
-    pub claim: Claim,
-}
-
-type Called = Vec<(Caller, Option<(usize, Ticket)>)>;
+/// Those in line are looked over this often, and less often by the second figure for each of them.
+const REVIEW_EVERY: (Duration, Duration) = (Duration::from_millis(250), Duration::from_micros(50));
 
 pub struct Line {
-    pub limiter: Limiter,
-    pub sharing: Option<Box<Sharing>>,
-    pub budget: RetryBudget,
-    /// Each distinct set that live clients gave, and how many gave it.
-    pub ceilings: Vec<(Ceilings, usize)>,
-    pub least_gap: Duration,
-    pub held_by: Reason,
-    pub is_served: bool,
-    pub seats: u32,
-    pub seated_bytes: usize,
-    pub last_send: Option<Instant>,
-    rng: ChaCha8Rng,
-    /// Boxed, as a tree that is filled in order stays half empty.
-    waiters: BTreeMap<Place, Box<Waiter>>,
+    pub throttle: Throttle,
+    pub queue: Queue,
+    pub occupancy: Occupancy,
+    pub retry_budget: RetryBudget,
+    pub replies: ReplyCounts,
+    /// To a whole answer, and to a stream's first content.
+    pub latencies: [Latencies; 2],
+    /// What last held the head of the line.
+    pub hold: Hold,
+    /// When more than the ramp last did.
+    pub limited_at: Option<Instant>,
     /// Over the retry budget, by arrival.
-    retries: BTreeMap<u64, Box<Waiter>>,
-    may_hold_spillers: bool,
-    /// No waiter's deadline is sooner.
-    soonest_deadline: Option<Instant>,
+    retries: BTreeMap<u64, Box<Entry>>,
+    review_at: Instant,
+    /// Some may be staying only for the ramp.
+    has_ramp_waiters: bool,
 }
 
 impl Line {
     pub fn new(now: Instant, rng: ChaCha8Rng) -> Self {
         Self {
-            limiter: Limiter::new(now),
-            sharing: None,
-            budget: RetryBudget::new(now),
-            ceilings: Vec::new(),
-            least_gap: Duration::ZERO,
-            held_by: Reason::Ramp,
-            is_served: false,
-            seats: 0,
-            seated_bytes: 0,
-            last_send: None,
-            rng,
-            waiters: BTreeMap::new(),
+            throttle: Throttle::new(now, rng),
+            queue: Queue::new(now),
+            occupancy: Occupancy::default(),
+            retry_budget: RetryBudget::new(now),
+            replies: ReplyCounts::default(),
+            latencies: Default::default(),
+            hold: Hold { until: None, reason: Reason::Ramp },
+            limited_at: None,
             retries: BTreeMap::new(),
-            may_hold_spillers: false,
-            soonest_deadline: None,
+            review_at: now,
+            has_ramp_waiters: false,
         }
     }
 
-    pub fn try_admit(&mut self, now: Instant, ask: &Ask) -> Result<Ticket, Held> {
-        let is_head = self.waiters.first_key_value().is_none_or(|(head, _)| ask.place < *head);
-        let reason = match () {
-            () if ask.needs_budget => Reason::GivenRequests,
-            () if !is_head => self.held_by,
-            () => match self.admit(now, ask) {
-                Ok(ticket) => return Ok(ticket),
-                Err(hold) => hold.reason,
-            },
-        };
-        let is_last = self.waiters.last_key_value().is_none_or(|(last, _)| *last < ask.place);
-        let ahead = if is_last && !ask.has_other_lanes { self.waiters.len() } else { 0 };
-        let pause = self.paused_until(now).map_or(Duration::ZERO, |end| end - now);
-        Err(Held {
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty() && self.retries.is_empty()
+    }
+
+    pub fn latency(&self, is_stream: bool) -> Option<Latency> {
+        self.latencies[usize::from(is_stream)].get()
+    }
+
+    /// Lets the call go if it would be first in line and may go now.
+    pub fn try_admit(&mut self, now: Instant, request: &mut AdmissionRequest) -> Result<Grant, Denial> {
+        if self.throttle.limiter.never_fits(request.cost) {
+            return Err(Denial::NeverFits);
+        }
+        let (patience, latency) = (request.patience, self.latency(request.is_stream));
+        let is_head = self.queue.head().is_none_or(|head| request.position < head.request.position);
+        let is_hopeless = patience.is_hopeless(now, latency);
+        if request.needs_retry_budget && self.retries.is_empty() {
+            request.needs_retry_budget = self.retry_budget.withdraw(now).is_err();
+        }
+        if is_head
+            && !is_hopeless
+            && !request.needs_retry_budget
+            && let Some(grant) = self.admit(now, request)
+        {
+            return Ok(grant);
+        }
+
+        let forecast = self.forecast(now, request, self.queue.ahead_of(request.position));
+        let reason = if request.needs_retry_budget { WaitReason::Backoff } else { WaitReason::Lane(self.hold.reason) };
+        if is_hopeless || !patience.may_join(now, latency, &forecast) {
+            return Err(Denial::Shed(Shed { reason, wait: forecast.expected().unwrap_or_default() }));
+        }
+        Err(Denial::Held(Held {
             reason,
-            certain_wait: self.limiter.certain_wait(now, ask.cost, Backlog { calls: ahead, tokens: 0 }).max(pause),
-        })
+            expected_wait: forecast.expected(),
+            worth_waiting: worth_waiting(latency),
+            latest_send: patience.latest_send(latency),
+        }))
     }
 
-    /// The end of a pause that the provider asked for, of this process or of another in its fleet.
-    pub fn paused_until(&self, now: Instant) -> Option<Instant> {
-        self.limiter.paused_until(now).max(self.lease().and_then(|lease| lease.paused_until(now)))
+    /// How long a new call of this priority would wait.
+    pub fn expected_wait(&self, now: Instant, priority: u32) -> Duration {
+        let ahead = self.queue.ahead_of(Position { priority, arrival: u64::MAX });
+        let measured = (!self.queue.is_empty()).then(|| self.measured_wait(now, ahead, Duration::from_secs(30)));
+        self.certain_wait(now, Cost::default(), ahead).max(measured.flatten().unwrap_or_default())
     }
 
-    pub fn lease(&self) -> Option<&Lease> {
-        self.sharing.as_ref().map(|sharing| &sharing.lease)
-    }
-
-    /// The strictest that this process's clients gave.
-    pub fn given(&self) -> Limits {
-        self.ceilings.iter().map(|(ceilings, _)| ceilings.limits).fold(Limits::default(), Limits::strictest)
-    }
-
-    /// What a shared lane has to tell its fleet.
-    pub fn post(&mut self, now: Instant) -> Option<Post> {
-        let (given, in_flight) = (self.given(), self.limiter.in_flight());
-        let waiting = self.waiters.iter().map(|(place, waiter)| (place.priority, waiter.ask.cost));
-        Some(self.sharing.as_mut()?.lease.post(now, waiting, in_flight, given))
-    }
-
-    pub fn join(&mut self, waiter: Box<Waiter>) {
-        let Ask { place, deadline, .. } = waiter.ask;
-        self.may_hold_spillers |= waiter.ask.could_spill;
-        self.soonest_deadline = Some(self.soonest_deadline.map_or(deadline, |soonest| soonest.min(deadline)));
-        match waiter.ask.needs_budget {
-            true => self.retries.insert(place.arrival, waiter),
-            false => self.waiters.insert(place, waiter),
-        };
-    }
-
-    /// False if it had been called already.
-    pub fn leave(&mut self, place: Place) -> bool {
-        self.waiters.remove(&place).or_else(|| self.retries.remove(&place.arrival)).is_some()
-    }
-
-    /// Calls everyone who may go, or should look again. Returns when to advance next, if nothing changes before.
-    pub fn advance(&mut self, now: Instant, called: &mut Called) -> Option<Instant> {
-        let next = [self.release_retries(now), self.admit_heads(now, called)].into_iter().flatten().min();
-        let spill = self.may_hold_spillers && self.held_by != Reason::Ramp;
-        let pause = self.paused_until(now).filter(|&end| self.soonest_deadline.is_some_and(|at| at < end));
-        if spill || pause.is_some() {
-            self.waiters.retain(|_, waiter| {
-                let Waiter { ask, claim, .. } = &**waiter;
-                let leaves = (spill && ask.could_spill) || pause.is_some_and(|end| ask.deadline < end);
-                called.extend(leaves.then(|| claim.lock().take()).flatten().map(|sender| (sender, None)));
-                !leaves
-            });
-            self.may_hold_spillers &= !spill;
-            self.soonest_deadline = self.waiters.values().map(|waiter| waiter.ask.deadline).min();
+    pub fn join(&mut self, now: Instant, entry: Box<Entry>) {
+        self.has_ramp_waiters |= entry.request.only_for_ramp;
+        if entry.request.needs_retry_budget {
+            self.retries.insert(entry.request.position.arrival, entry);
+        } else {
+            self.queue.insert(now, entry);
         }
-        self.is_served = !(self.waiters.is_empty() && self.retries.is_empty());
-        next
+    }
+
+    /// False if it had left already.
+    pub fn leave(&mut self, now: Instant, position: Position) -> bool {
+        self.queue.remove(now, position).or_else(|| self.retries.remove(&position.arrival)).is_some()
+    }
+
+    /// Wakes those who may go, or must not wait any longer. Returns when to advance next, if nothing changes before.
+    pub fn advance(&mut self, now: Instant) -> Option<Instant> {
+        let next_retry = self.release_retries(now);
+        let next_head = self.admit_heads(now);
+        self.queue.drain.update(now, !self.queue.is_empty());
+        if now >= self.review_at || (self.has_ramp_waiters && self.hold.reason != Reason::Ramp) {
+            self.review(now);
+        }
+        [next_retry, next_head, Some(self.review_at)].into_iter().flatten().min()
+    }
+
+    /// Forgets pauses and learned limits.
+    pub fn reset(&mut self, now: Instant) {
+        self.throttle.reset(now);
+        self.queue.drain.forget(now);
+        self.hold = Hold { until: None, reason: Reason::Ramp };
+    }
+
+    fn admit(&mut self, now: Instant, request: &AdmissionRequest) -> Option<Grant> {
+        match self.throttle.admit(now, request) {
+            Ok(grant) => {
+                self.hold.until = None;
+                self.queue.drain.departed(request.cost.prompt);
+                if request.is_first_attempt {
+                    self.retry_budget.first_attempt(now);
+                }
+                Some(grant)
+            }
+            Err(hold) => {
+                self.hold = hold;
+                self.limited_at = self.limited_at.max((hold.reason != Reason::Ramp).then_some(now));
+                None
+            }
+        }
     }
 
     fn release_retries(&mut self, now: Instant) -> Option<Instant> {
         while let Some(oldest) = self.retries.first_entry() {
-            if let Err(later) = self.budget.withdraw(now) {
+            if let Err(later) = self.retry_budget.withdraw(now) {
                 return Some(later);
             }
-            let mut waiter = oldest.remove();
-            waiter.ask.needs_budget = false;
-            self.join(waiter);
+            let mut entry = oldest.remove();
+            entry.request.needs_retry_budget = false;
+            self.queue.insert(now, entry);
         }
         None
     }
 
-    fn admit_heads(&mut self, now: Instant, called: &mut Called) -> Option<Instant> {
-        while let Some((place, head)) = self.waiters.pop_first() {
-            if head.claim.lock().is_none() {
-                continue;
-            }
-            if self.limiter.never_fits(head.ask.cost) {
-                called.extend(head.claim.lock().take().map(|sender| (sender, None)));
-                continue;
-            }
-            match self.admit(now, &head.ask) {
-                Ok(ticket) => called.extend(head.claim.lock().take().map(|sender| (sender, Some((head.stop, ticket))))),
-                Err(hold) => {
-                    self.waiters.insert(place, head);
-                    return hold.until;
-                }
-            }
-        }
-        None
-    }
-
-    fn admit(&mut self, now: Instant, ask: &Ask) -> Result<Ticket, Hold> {
-        let spaced = self.last_send.map(|last| last + ask.gap.max(self.least_gap)).filter(|&at| at > now);
-        let admitted = match spaced {
-            Some(at) => Err(Hold { until: Some(at), reason: Reason::GivenRequests }),
-            // Like the ramp, this is no reason to spill: another provider needs a socket too.
-            None if self.limiter.in_flight() >= max_sockets() => Err(Hold { until: None, reason: Reason::Ramp }),
-            None => self.grant(now, ask),
-        };
-        self.held_by = admitted.as_ref().map_or_else(|hold| hold.reason, |_| Reason::Ramp);
-        if admitted.is_ok() {
-            self.last_send = Some(now);
-            if ask.is_first_attempt {
-                self.budget.first_attempt(now);
+    fn admit_heads(&mut self, now: Instant) -> Option<Instant> {
+        for _ in 0..WAKES_PER_TURN {
+            let head = self.queue.head()?;
+            let (request, candidate) = (head.request, head.candidate);
+            let wake = if !head.waiter.is_waiting() || self.throttle.limiter.never_fits(request.cost) {
+                Wake::LookAgain
+            } else if request.patience.leaves_too_little(now, self.latency(request.is_stream)) {
+                let wait = self.expected_wait(now, request.position.priority);
+                Wake::Shed { candidate, shed: Shed { reason: WaitReason::Lane(self.hold.reason), wait } }
+            } else if let Some(grant) = self.admit(now, &request) {
+                Wake::Granted { candidate, grant: Box::new(grant) }
+            } else {
+                return self.hold.until;
+            };
+            let unheard = self.queue.remove(now, request.position)?.waiter.wake(wake);
+            if let Some(Wake::Granted { grant, .. }) = unheard {
+                self.throttle.finished(now, grant.ticket, None);
             }
         }
-        admitted
+        Some(now)
     }
 
-    fn grant(&mut self, now: Instant, ask: &Ask) -> Result<Ticket, Hold> {
-        let Self { limiter, sharing, rng, .. } = self;
-        let Some(sharing) = sharing else { return limiter.admit(now, ask.cost, rng) };
-        let request = Request { priority: ask.place.priority, cost: ask.cost, can_wait: !ask.is_hedge };
-        sharing.change(|lease| lease.admit(now, request, limiter, rng))
+    /// Limits change and more urgent calls cut in, so a call that joined in good faith may have no hope left.
+    fn review(&mut self, now: Instant) {
+        let ramp_is_over = self.hold.reason != Reason::Ramp;
+        let mut wakes: Vec<(Arc<Waiter>, Wake)> = Vec::new();
+        let mut ahead = Backlog::default();
+        for Entry { request, candidate, waiter } in self.queue.iter() {
+            let (patience, latency) = (request.patience, self.latency(request.is_stream));
+            let forecast =
+                (patience.latest_send(latency) - now < LONGEST_WAIT).then(|| self.forecast(now, request, ahead));
+            if request.only_for_ramp && ramp_is_over {
+                wakes.push((waiter.clone(), Wake::LookAgain));
+            } else if let Some(forecast) = forecast.filter(|forecast| !patience.may_stay(now, latency, forecast)) {
+                let wait = forecast.expected().unwrap_or_default();
+                let shed = Shed { reason: WaitReason::Lane(self.hold.reason), wait };
+                wakes.push((waiter.clone(), Wake::Shed { candidate: *candidate, shed }));
+            } else {
+                ahead.calls += 1;
+                ahead.tokens += u64::from(request.cost.prompt);
+            }
+        }
+        self.has_ramp_waiters &= !ramp_is_over;
+        self.review_at = now + REVIEW_EVERY.0 + REVIEW_EVERY.1 * self.queue.len() as u32;
+        if !wakes.is_empty() {
+            wake_in_turns(wakes.into_iter());
+        }
+    }
+
+    fn forecast(&self, now: Instant, request: &AdmissionRequest, ahead: Backlog) -> Forecast {
+        let horizon = request.patience.latest_expected(self.latency(request.is_stream)) - now;
+        let surely_ahead = if request.has_other_lanes { Backlog::default() } else { ahead };
+        Forecast {
+            certain: self.certain_wait(now, request.cost, surely_ahead),
+            next_turn: self.hold.until.map(|until| until - now).or_else(|| self.time_for_a_turn(now, horizon)),
+            measured: self.measured_wait(now, ahead, horizon),
+            is_settled: self.hold.reason != Reason::Ramp && self.queue.drain.is_settled(now, horizon),
+        }
+    }
+
+    /// A pause of the limiter's own choosing is as sure as one that the provider asked for.
+    fn certain_wait(&self, now: Instant, cost: Cost, ahead: Backlog) -> Duration {
+        let pause = self.hold.until.filter(|_| self.hold.reason == Reason::Pause).map(|until| until - now);
+        self.throttle.certain_wait(now, cost, ahead).max(pause.unwrap_or_default())
+    }
+
+    fn measured_wait(&self, now: Instant, ahead: Backlog, horizon: Duration) -> Option<Duration> {
+        if ahead.calls == 0 {
+            return Some(Duration::ZERO);
+        }
+        let by_tokens = matches!(self.hold.reason, Reason::Tokens | Reason::GivenTokens);
+        self.queue.drain.time_for(now, ahead, by_tokens, horizon)
+    }
+
+    /// Where no time is known, as when the next slot will be free.
+    fn time_for_a_turn(&self, now: Instant, horizon: Duration) -> Option<Duration> {
+        let one = Backlog { calls: 1, tokens: 0 };
+        self.queue.drain.time_for(now, one, false, horizon).filter(|_| !self.queue.is_empty())
     }
 }

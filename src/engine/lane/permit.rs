@@ -1,73 +1,114 @@
+//! Leave to send one attempt, and how its lane hears what became of it.
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Lane;
+use super::admission::{AdmissionRequest, Denial};
+use super::handle::Lane;
+use crate::engine::runtime::now;
+use crate::engine::waiter::Grant;
 use crate::policy::limiter::{Signals, Ticket, Usage};
+use crate::policy::streak::{Streak, Suspicion};
 use crate::wire::TokenUsage;
 
-/// Leave to send one attempt. Dropping it frees the slot, so an abort or a timeout cannot leak one.
+/// Dropping it frees the slot, so an abort or a timeout cannot leak one.
 pub struct Permit {
+    pub lane: Arc<Lane>,
+    grant: Grant,
+    is_over: bool,
+}
+
+/// Lets the attempt report the headers of its reply, while the call keeps the permit.
+pub struct Receipt {
     lane: Arc<Lane>,
-    /// None once refused.
-    ticket: Option<Ticket>,
-    usage: Option<Usage>,
-    succeeded: bool,
+    ticket: Ticket,
+}
+
+/// What a lane makes of a 429.
+pub struct Throttled {
+    pub is_taking_calls: bool,
+    pub suspicion: Suspicion,
 }
 
 impl Permit {
-    pub(super) fn new(lane: Arc<Lane>, ticket: Ticket) -> Self {
-        Self { lane, ticket: Some(ticket), usage: None, succeeded: false }
+    /// A permit, if the call would be first in line and may go now.
+    pub fn try_take(lane: &Arc<Lane>, now: Instant, request: &mut AdmissionRequest) -> Result<Self, Denial> {
+        lane.with(|line| line.try_admit(now, request)).map(|grant| Self::new(lane.clone(), grant))
     }
 
-    pub fn accepted(&self, now: Instant, signals: &Signals) {
-        if let Some(ticket) = &self.ticket {
-            self.lane.change(|line| {
-                line.limiter.accepted(now, ticket, signals);
-                if let Some(sharing) = &mut line.sharing {
-                    sharing.change(|lease| lease.accepted(ticket, signals));
-                }
-            });
-        }
+    pub(super) fn new(lane: Arc<Lane>, grant: Grant) -> Self {
+        Self { lane, grant, is_over: false }
     }
 
-    pub fn refused(&mut self, now: Instant, signals: &Signals, max_delay: Duration) {
-        if let Some(ticket) = self.ticket.take() {
-            self.lane.change(|line| match &mut line.sharing {
-                Some(it) => it.change(|lease| lease.refused(now, ticket, signals, max_delay, &mut line.limiter)),
-                None => line.limiter.refused(now, ticket, signals, max_delay),
-            });
-        }
+    pub fn receipt(&self) -> Receipt {
+        Receipt { lane: self.lane.clone(), ticket: self.grant.ticket }
     }
 
-    pub fn succeeded(&mut self, usage: Option<&TokenUsage>) {
-        self.succeeded = true;
-        self.usage = usage.map(|usage| Usage { input: usage.input, output: usage.output });
+    /// A call's answer has come, or its stream's first content.
+    pub fn answered(&self, now: Instant) {
+        let Grant { departure, is_stream, .. } = self.grant;
+        self.lane.with(|line| {
+            line.latencies[usize::from(is_stream)].record(now - departure.at);
+            line.throttle.congestion.answered(now, departure);
+        });
+    }
+
+    /// The answer is whole.
+    pub fn succeeded(mut self, now: Instant, usage: Option<&TokenUsage>) {
+        self.is_over = true;
+        let usage = usage.map(|usage| Usage { input: usage.input, output: usage.output });
+        self.lane.change(|line| {
+            line.throttle.finished(now, self.grant.ticket, usage);
+            line.throttle.congestion.finished(now, self.grant.departure);
+            line.retry_budget.succeeded();
+        });
+    }
+
+    /// A 429. `streak` is the call's own in this lane, and `max_delay` bounds a pause of the limiter's choosing.
+    pub fn refused(mut self, signals: &Signals, streak: &mut Option<Streak>, max_delay: Duration) -> Throttled {
+        self.is_over = true;
+        let (now, Grant { ticket, prompt_tokens, .. }) = (now(), self.grant);
+        self.lane.change(|line| {
+            line.replies.refused = line.replies.refused.wrapping_add(1);
+            line.queue.drain.returned(prompt_tokens);
+            let refused = Streak::extend(streak, now, line.replies, !line.queue.is_empty(), prompt_tokens);
+            if refused.teaches {
+                line.throttle.refused(now, ticket, signals, max_delay);
+            } else {
+                line.throttle.forget(now, ticket, signals);
+            }
+            Throttled { is_taking_calls: line.throttle.is_taking_calls(now), suspicion: refused.suspicion }
+        })
+    }
+
+    /// Whether the attempt only timed out in a queue inside the server.
+    pub fn timed_out_in_queue(self, now: Instant) -> bool {
+        self.lane.with(|line| {
+            let in_flight = line.throttle.limiter.in_flight();
+            line.throttle.congestion.timed_out(now, self.grant.departure, in_flight)
+        })
+    }
+
+    /// A hedge was answered first.
+    pub fn outrun(self) {
+        self.lane.with(|line| line.latencies[usize::from(self.grant.is_stream)].record_outrun());
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        let Some(ticket) = self.ticket else { return };
-        self.lane.change(|line| {
-            let now = Instant::now();
-            line.limiter.finished(now, ticket, self.usage);
-            if let Some(sharing) = &mut line.sharing {
-                sharing.change(|lease| lease.finished(now, &ticket, self.usage));
-            }
-            if self.succeeded {
-                line.budget.succeeded();
-            }
-        });
+        if !self.is_over {
+            self.lane.change(|line| line.throttle.finished(now(), self.grant.ticket, None));
+        }
     }
 }
 
-impl Lane {
-    /// An attempt ended in a 5xx, a network error or a timeout: the retry budget applies again.
-    pub fn faulted(&self) {
-        let mut line = self.line.lock();
-        line.budget.faulted();
-        if let Some(sharing) = &mut line.sharing {
-            sharing.change(|lease| lease.faulted());
-        }
+impl Receipt {
+    /// The headers of a 2xx have come.
+    pub fn accepted(&self, signals: &Signals) {
+        self.lane.change(|line| {
+            line.replies.accepted = line.replies.accepted.wrapping_add(1);
+            line.throttle.accepted(now(), &self.ticket, signals);
+        });
     }
 }

@@ -8,20 +8,15 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rand_chacha::ChaCha8Rng;
 
-use super::Lane;
-use super::line::Line;
+use super::handle::Lane;
+use super::sync::share;
+use super::throttle::Ceilings;
+use crate::engine::digest::{Digest, digest};
 use crate::engine::fleet::Link;
-use crate::policy::limiter::Limits;
-use crate::wire::endpoint::{Digest, digest};
+use crate::engine::runtime::now;
 
 const KEEP_IDLE_FOR: Duration = Duration::from_secs(600);
 const MOST_IDLE: usize = 10_000;
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Ceilings {
-    pub limits: Limits,
-    pub least_gap: Duration,
-}
 
 /// A client's use of a lane. Its ceilings hold until it is dropped.
 pub struct Membership {
@@ -40,7 +35,7 @@ struct Registry {
 static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
 
 impl Registry {
-    fn lane(&mut self, now: Instant, key: Digest, rng: impl FnOnce() -> ChaCha8Rng) -> Arc<Lane> {
+    fn lane(&mut self, now: Instant, key: Digest, make: impl FnOnce() -> Lane) -> Arc<Lane> {
         if let Some(entry) = self.lanes.get_mut(&key)
             && idle_since(entry, now).is_none_or(|since| now < since + KEEP_IDLE_FOR)
         {
@@ -51,7 +46,7 @@ impl Registry {
         if self.added_since_sweep > self.lanes.len() / 16 {
             self.sweep(now);
         }
-        let lane = Arc::new(Lane::new(now, rng()));
+        let lane = Arc::new(make());
         self.lanes.insert(key, (lane.clone(), now));
         lane
     }
@@ -70,17 +65,20 @@ impl Registry {
 
 /// None while a client or a call holds the lane, or it is paused.
 fn idle_since((lane, asked_for): &(Arc<Lane>, Instant), now: Instant) -> Option<Instant> {
-    let line = (Arc::strong_count(lane) == 1).then(|| lane.line.lock())?;
-    line.paused_until(now).is_none().then(|| line.last_send.unwrap_or(*asked_for).max(*asked_for))
+    if Arc::strong_count(lane) > 1 {
+        return None;
+    }
+    let (paused_until, last_send) = lane.with(|line| (line.throttle.paused_until(now), line.throttle.last_send));
+    paused_until.is_none().then(|| last_send.unwrap_or(*asked_for).max(*asked_for))
 }
 
 impl Membership {
     pub fn new(key: Digest, ceilings: Ceilings, link: Option<&Arc<Link>>, rng: impl FnOnce() -> ChaCha8Rng) -> Self {
         // Clients that name another Redis, or none, belong to another fleet.
-        let in_process = link.map_or(key, |link| digest([&key[..], &link.id[..]].into_iter()));
-        let lane = REGISTRY.lock().lane(Instant::now(), in_process, rng);
+        let in_process = link.map_or(key, |link| digest([&key[..], &link.id[..]]));
+        let lane = REGISTRY.lock().lane(now(), in_process, || Lane::new(now(), key, rng()));
         if let Some(link) = link {
-            lane.share(&key, link);
+            share(&lane, link);
         }
         let membership = Self { lane, ceilings };
         membership.count(1);
@@ -88,17 +86,9 @@ impl Membership {
     }
 
     fn count(&self, change: isize) {
-        if self.ceilings == Ceilings::default() {
-            return;
+        if self.ceilings != Ceilings::default() {
+            self.lane.change(|line| line.throttle.count_ceilings(now(), self.ceilings, change));
         }
-        self.lane.change(|line| {
-            match line.ceilings.iter_mut().find(|(known, _)| *known == self.ceilings) {
-                Some((_, clients)) => *clients = clients.saturating_add_signed(change),
-                None => line.ceilings.push((self.ceilings, 1)),
-            }
-            line.ceilings.retain(|&(_, clients)| clients > 0);
-            apply_strictest(line);
-        });
     }
 }
 
@@ -106,11 +96,6 @@ impl Drop for Membership {
     fn drop(&mut self) {
         self.count(-1);
     }
-}
-
-fn apply_strictest(line: &mut Line) {
-    line.least_gap = line.ceilings.iter().map(|(ceilings, _)| ceilings.least_gap).max().unwrap_or_default();
-    line.limiter.set_ceilings(Instant::now(), line.given());
 }
 
 #[cfg(test)]
@@ -122,7 +107,7 @@ mod tests {
     fn lane(registry: &mut Registry, now: Instant, number: u32) -> Arc<Lane> {
         let mut key = Digest::default();
         key[..4].copy_from_slice(&number.to_le_bytes());
-        registry.lane(now, key, || ChaCha8Rng::seed_from_u64(0))
+        registry.lane(now, key, || Lane::new(now, key, ChaCha8Rng::seed_from_u64(0)))
     }
 
     #[test]

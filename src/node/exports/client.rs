@@ -8,11 +8,13 @@ use napi_derive::napi;
 use super::bridge::JsBridge;
 use super::convert::{invalid, json};
 use super::monitor::Monitor;
-use crate::engine::call::{Kind, Submission};
-use crate::engine::options::trim;
-use crate::engine::{batch, call, client, probe};
+use crate::engine;
 use crate::net::Environment;
-use crate::node::submission::{Form, Packed, Utf16};
+use crate::node::call::{self, Input, Unread};
+use crate::node::caller::{Caller, NO_CALL};
+use crate::node::message::Message;
+use crate::node::options::{read_batch_options, read_client_options, trim};
+use crate::node::submission::{Packed, Utf16};
 use crate::wire::chunks_from_completion;
 use crate::wire::sdk::SdkRequest;
 
@@ -37,7 +39,8 @@ const CLIENT_BYTES: i64 = 10 << 10;
 
 #[napi(custom_finalize)]
 pub struct Client {
-    inner: Arc<client::Client>,
+    inner: Arc<engine::Client>,
+    caller: Arc<Caller>,
 }
 
 impl ObjectFinalize for Client {
@@ -59,15 +62,17 @@ impl Client {
         variable: Function<String, Option<String>>,
         roots: Function<(), String>,
     ) -> Result<Self> {
-        let inner = client::Client::new(id, bridge.inner.clone(), &options, &NodeEnvironment { variable, roots });
-        let inner = inner.map_err(invalid)?;
+        let environment = NodeEnvironment { variable, roots };
+        let (config, providers) = read_client_options(&options, &environment).map_err(invalid)?;
+        let caller = Arc::new(Caller { bridge: bridge.inner.clone(), client: id, call: NO_CALL });
+        let inner = engine::Client::connect(config, providers, &environment, caller.clone()).map_err(invalid)?;
         env.adjust_external_memory(CLIENT_BYTES)?;
-        Ok(Self { inner })
+        Ok(Self { inner: Arc::new(inner), caller })
     }
 
     #[napi(catch_unwind)]
     pub fn start(&self, numbers: &[u32], count: u32, parts: Vec<Utf16String>) {
-        submit(&self.inner, None, &numbers[..count as usize], parts);
+        submit(&self.inner, &self.caller, None, &numbers[..count as usize], parts);
     }
 
     /// A request as another SDK gave it to `fetch`.
@@ -79,25 +84,33 @@ impl Client {
         url: String,
         headers: String,
         body: Either<String, Uint8ArraySlice>,
+        options: Option<String>,
     ) {
         let body = match body {
             Either::A(text) => text.into_bytes(),
             Either::B(bytes) => bytes.to_vec(),
         };
-        let sdk = Some(Box::new(SdkRequest { method, url, headers, body }));
-        let call = Submission { sdk, ..Submission::of(self.inner.clone(), Kind::Sdk, Instant::now()) };
-        self.inner.port.submit(move |bridge| bridge.spawn(id, || call::start(id, call)));
+        let input = Input::Sdk(SdkRequest { method, url, headers, body });
+        let unread = Box::new(Unread { input, options, batch: None, started: Instant::now() });
+        let (client, caller) = (self.inner.clone(), self.caller.of_call(id));
+        self.caller.bridge.submit(move |bridge| bridge.spawn(id, || call::run(client, caller, unread)));
     }
 
     #[napi(catch_unwind)]
     pub fn check_health(&self, id: u32) {
-        let client = self.inner.clone();
-        self.inner.port.submit(move |bridge| bridge.spawn(id, || probe::check_all(id, client)));
+        let (client, caller) = (self.inner.clone(), self.caller.of_call(id));
+        let check = async move {
+            client.check_health(caller.clone()).await;
+            caller.post(Message::Go);
+        };
+        self.caller.bridge.submit(move |bridge| bridge.spawn(id, || check));
     }
 
     #[napi(catch_unwind)]
     pub fn batch(&self, options: String) -> Result<Batch> {
-        Ok(Batch { inner: batch::Batch::new(self.inner.clone(), &options).map_err(invalid)? })
+        let (config, window) = read_batch_options(&options).map_err(invalid)?;
+        let inner = self.inner.batch(config).map_err(invalid)?;
+        Ok(Batch { inner, window, client: self.inner.clone(), caller: self.caller.clone() })
     }
 
     #[napi(catch_unwind)]
@@ -127,7 +140,12 @@ impl Client {
 
     #[napi(catch_unwind)]
     pub fn set_circuit(&self, provider: Option<String>, open: bool) -> Result<()> {
-        self.inner.set_circuit(provider.as_deref(), open).map_err(invalid)
+        self.inner.hold_open(provider.as_deref(), open).map_err(invalid)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn reset_limits(&self, provider: Option<String>) -> Result<()> {
+        self.inner.reset_limits(provider.as_deref()).map_err(invalid)
     }
 
     #[napi(catch_unwind)]
@@ -138,19 +156,22 @@ impl Client {
 
 #[napi]
 pub struct Batch {
-    inner: Arc<batch::Batch>,
+    inner: Arc<engine::Batch>,
+    window: u32,
+    client: Arc<engine::Client>,
+    caller: Arc<Caller>,
 }
 
 #[napi]
 impl Batch {
     #[napi(catch_unwind)]
     pub fn window(&self) -> u32 {
-        self.inner.window
+        self.window
     }
 
     #[napi(catch_unwind)]
     pub fn start(&self, numbers: &[u32], count: u32, parts: Vec<Utf16String>) {
-        submit(&self.inner.client, Some(self.inner.clone()), &numbers[..count as usize], parts);
+        submit(&self.client, &self.caller, Some(self.inner.clone()), &numbers[..count as usize], parts);
     }
 
     #[napi(catch_unwind)]
@@ -165,22 +186,21 @@ pub fn chunks_of(completion: String) -> String {
     chunks_from_completion(&completion).join(",\n")
 }
 
-fn submit(client: &Arc<client::Client>, batch: Option<Arc<batch::Batch>>, numbers: &[u32], parts: Vec<Utf16String>) {
+fn submit(
+    client: &Arc<engine::Client>,
+    owner: &Arc<Caller>,
+    batch: Option<Arc<engine::Batch>>,
+    numbers: &[u32],
+    parts: Vec<Utf16String>,
+) {
     let parts = parts.into_iter().map(|text| Box::new(text) as Utf16).collect();
     let packed = Packed { numbers: numbers.to_vec(), parts };
-    let started = Instant::now();
-    let owner = client.clone();
-    client.port.submit(move |bridge| {
+    let (client, caller, started) = (client.clone(), owner.clone(), Instant::now());
+    owner.bridge.submit(move |bridge| {
         for call in packed.unpack(bridge.placeholder()) {
-            let kind = match call.form {
-                _ if batch.is_some() => Kind::BatchItem,
-                Form::Chat => Kind::Chat,
-                Form::Text => Kind::Text,
-                Form::Embeddings => Kind::Embeddings,
-            };
-            let plain = Submission::of(owner.clone(), kind, started);
-            let submission = Submission { json: call.request, options: call.options, batch: batch.clone(), ..plain };
-            bridge.spawn(call.id, || call::start(call.id, submission));
+            let input = Input::Own(call.form, call.request);
+            let unread = Box::new(Unread { input, options: call.options, batch: batch.clone(), started });
+            bridge.spawn(call.id, || call::run(client.clone(), caller.of_call(call.id), unread));
         }
     });
 }

@@ -7,8 +7,8 @@ use napi_derive::napi;
 use parking_lot::Mutex;
 
 use super::convert::{invalid, json};
-use crate::engine::client::{Client, NO_CALL};
-use crate::engine::options::FOREVER;
+use crate::engine::Client;
+use crate::engine::config::FOREVER;
 use crate::monitor::labels::Labels;
 use crate::monitor::reading::Reading;
 use crate::monitor::tally::CallOutcome;
@@ -32,7 +32,7 @@ impl Monitor {
     fn counts(&self) -> &Mutex<monitor::Monitor> {
         match &self.owner {
             Owner::Itself(monitor) => monitor,
-            Owner::Client(client) => &client.monitor,
+            Owner::Client(client) => client.monitor(),
         }
     }
 
@@ -67,7 +67,7 @@ impl Monitor {
         };
         match &self.owner {
             Owner::Itself(monitor) => record(&mut monitor.lock()),
-            Owner::Client(client) => client.record_trouble(NO_CALL, now, record),
+            Owner::Client(client) => client.record(record),
         }
         Ok(())
     }

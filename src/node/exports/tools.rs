@@ -7,8 +7,9 @@ use napi_derive::napi;
 
 use super::bridge::JsBridge;
 use super::convert::invalid;
-use crate::engine::options::{DEFAULT_PRIORITY, rank};
+use crate::engine::config::DEFAULT_PRIORITY;
 use crate::monitor::millis;
+use crate::node::options::rank;
 use crate::node::retry_handler::{RetryHandler, Verdict};
 use crate::node::task_queue::{Entry, TaskQueue};
 use crate::policy::breaker::CircuitState;
@@ -57,7 +58,7 @@ impl JsTaskQueue {
 }
 
 fn rank_of(priority: Option<f64>) -> Result<u32> {
-    rank(priority.unwrap_or(DEFAULT_PRIORITY)).map_err(invalid)
+    priority.map_or(Ok(DEFAULT_PRIORITY), rank).map_err(invalid)
 }
 
 #[napi(js_name = "RetryHandler")]

@@ -12,17 +12,14 @@ use serde::Serialize;
 use super::rolling::Rolling;
 use row::Rows;
 
-const FIRST_RESET: Duration = Duration::from_secs(1);
-const LONGEST_RESET: Duration = Duration::from_secs(60);
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct BreakerConfig {
     pub error_percentage: f64,
     pub volume: u32,
     pub window: Duration,
     pub failures_in_a_row: u32,
-    /// Unset, it doubles while trials fail.
-    pub reset: Option<Duration>,
+    /// From open to half-open. It doubles from the first to the second while trials fail.
+    pub reset: (Duration, Duration),
     pub trials_to_close: u32,
 }
 
@@ -33,7 +30,7 @@ impl Default for BreakerConfig {
             volume: 10,
             window: Duration::from_secs(10),
             failures_in_a_row: 5,
-            reset: None,
+            reset: (Duration::from_secs(1), Duration::from_secs(60)),
             trials_to_close: 1,
         }
     }
@@ -82,9 +79,9 @@ enum State {
 
 /// Leave to send one attempt. It must come back through `ended` or `succeeded`.
 #[derive(Clone, Copy, Debug)]
-pub struct Pass {
+pub struct Clearance {
     period: u64,
-    /// Its place in the order of sending; 0 until it is sent.
+    /// Its place in the order of sending.
     attempt: u64,
     pub is_trial: bool,
 }
@@ -135,42 +132,36 @@ impl Breaker {
         }
     }
 
+    pub fn is_half_open(&self) -> bool {
+        self.state() == CircuitState::HalfOpen
+    }
+
     pub fn would_admit(&self) -> bool {
         matches!(self.state, State::Closed { .. } | State::HalfOpen { trial_out: false, .. })
     }
 
-    pub fn admit(&mut self, now: Instant) -> Option<Pass> {
+    /// Clears one attempt that is sent now.
+    pub fn admit(&mut self, now: Instant) -> Option<Clearance> {
         self.tick(now);
-        if !self.would_admit() {
-            return None;
-        }
-        if let State::HalfOpen { trial_out, .. } = &mut self.state {
-            *trial_out = true;
-        }
-        Some(Pass { period: self.period, attempt: 0, is_trial: self.state() == CircuitState::HalfOpen })
-    }
-
-    /// False if the circuit has changed since the pass was given: ask for a new one.
-    pub fn send(&mut self, pass: &mut Pass) -> bool {
-        if pass.period != self.period {
-            return false;
+        match &mut self.state {
+            State::Closed { rows, in_flight, .. } => {
+                rows.sent(self.attempts + 1);
+                *in_flight += 1;
+            }
+            State::HalfOpen { trial_out: trial_out @ false, .. } => *trial_out = true,
+            _ => return None,
         }
         self.attempts += 1;
-        pass.attempt = self.attempts;
-        if let State::Closed { rows, in_flight, .. } = &mut self.state {
-            rows.sent(pass.attempt);
-            *in_flight += 1;
-        }
-        true
+        Some(Clearance { period: self.period, attempt: self.attempts, is_trial: self.is_half_open() })
     }
 
-    pub fn succeeded(&mut self, now: Instant, pass: Pass) {
+    pub fn succeeded(&mut self, now: Instant, clearance: Clearance) {
         match &mut self.state {
-            _ if pass.period != self.period => {}
+            _ if clearance.period != self.period => {}
             State::Closed { window, rows, in_flight } => {
                 *in_flight = in_flight.saturating_sub(1);
                 window.current(now).calls += 1;
-                rows.succeeded(pass.attempt);
+                rows.succeeded(clearance.attempt);
             }
             State::HalfOpen { trial_out, passed, .. } => {
                 *trial_out = false;
@@ -183,13 +174,13 @@ impl Breaker {
         }
     }
 
-    /// The attempt is over, or was never sent, and says nothing by itself. `failed` may follow.
-    pub fn ended(&mut self, now: Instant, pass: Pass) {
+    /// The attempt is over, and says nothing by itself. `failed` may follow.
+    pub fn ended(&mut self, now: Instant, clearance: Clearance) {
         match &mut self.state {
-            _ if pass.period != self.period => {}
-            State::Closed { rows, in_flight, .. } if pass.attempt > 0 => {
+            _ if clearance.period != self.period => {}
+            State::Closed { rows, in_flight, .. } => {
                 *in_flight = in_flight.saturating_sub(1);
-                if rows.ended(pass.attempt) >= self.config.failures_in_a_row {
+                if rows.ended(clearance.attempt) >= self.config.failures_in_a_row {
                     self.trip(now, 0);
                 }
             }
@@ -198,10 +189,10 @@ impl Breaker {
         }
     }
 
-    /// A call gave up on this provider. `pass` is its last attempt there, already `ended`.
-    pub fn failed(&mut self, now: Instant, pass: Pass) {
+    /// A call gave up on this provider. `clearance` is its last attempt there, already `ended`.
+    pub fn failed(&mut self, now: Instant, clearance: Clearance) {
         match &mut self.state {
-            _ if pass.period != self.period => {}
+            _ if clearance.period != self.period => {}
             State::Closed { window, rows, in_flight } => {
                 let tally = window.current(now);
                 tally.calls += 1;
@@ -209,7 +200,7 @@ impl Breaker {
                 let calls = *in_flight + window.recent(now).map(|tally| tally.calls).sum::<u32>();
                 let failures: u32 = window.recent(now).map(|tally| tally.failures).sum();
                 let over_share = f64::from(failures) * 100.0 > self.config.error_percentage * f64::from(calls);
-                let in_a_row = rows.failed(pass.attempt);
+                let in_a_row = rows.failed(clearance.attempt);
                 if (calls >= self.config.volume && over_share) || in_a_row >= self.config.failures_in_a_row {
                     self.trip(now, 0);
                 }
@@ -231,8 +222,9 @@ impl Breaker {
     }
 
     fn trip(&mut self, now: Instant, failed_trials: u32) {
-        let doubled = || FIRST_RESET.saturating_mul(2u32.saturating_pow(failed_trials)).min(LONGEST_RESET);
-        self.enter(State::Open { until: Some(now + self.config.reset.unwrap_or_else(doubled)), failed_trials });
+        let (first, longest) = self.config.reset;
+        let reset = first.saturating_mul(2u32.saturating_pow(failed_trials)).min(longest);
+        self.enter(State::Open { until: Some(now + reset), failed_trials });
     }
 
     fn closed(config: &BreakerConfig) -> State {

@@ -15,25 +15,23 @@ impl Bench {
         Self { breaker: Breaker::new(config), now: Instant::now() }
     }
 
-    fn send(&mut self) -> Pass {
-        let mut pass = self.breaker.admit(self.now).expect("the circuit admits");
-        assert!(self.breaker.send(&mut pass));
-        pass
+    fn send(&mut self) -> Clearance {
+        self.breaker.admit(self.now).expect("the circuit admits")
     }
 
-    fn end(&mut self, pass: Pass, ok: bool) {
+    fn end(&mut self, clearance: Clearance, ok: bool) {
         if ok {
-            self.breaker.succeeded(self.now, pass);
+            self.breaker.succeeded(self.now, clearance);
         } else {
-            self.breaker.ended(self.now, pass);
-            self.breaker.failed(self.now, pass);
+            self.breaker.ended(self.now, clearance);
+            self.breaker.failed(self.now, clearance);
         }
     }
 
     fn calls(&mut self, outcomes: &str) -> CircuitState {
         for outcome in outcomes.chars() {
-            let pass = self.send();
-            self.end(pass, outcome == '+');
+            let clearance = self.send();
+            self.end(clearance, outcome == '+');
         }
         self.breaker.state()
     }
@@ -91,9 +89,9 @@ fn a_slow_success_from_before_an_outage_does_not_reset_the_row() {
 fn failures_slower_than_the_window_still_open_it_and_one_alone_does_not() {
     for (calls, expected) in [(50, Open), (1, Closed)] {
         let mut bench = standard();
-        let passes: Vec<Pass> = (0..calls).map(|_| bench.send()).collect();
+        let sent: Vec<Clearance> = (0..calls).map(|_| bench.send()).collect();
         bench.wait(30.0);
-        passes.into_iter().for_each(|pass| bench.end(pass, false));
+        sent.into_iter().for_each(|clearance| bench.end(clearance, false));
         assert_eq!(bench.breaker.state(), expected);
     }
 }
@@ -123,12 +121,11 @@ fn the_reset_doubles_to_a_minute_while_trials_fail() {
 }
 
 #[test]
-fn opened_by_hand_it_stays_open_and_voids_unsent_passes() {
+fn opened_by_hand_it_stays_open() {
     let mut bench = Bench::new(BreakerConfig::disabled());
     assert_eq!(bench.calls(&"-".repeat(100)), Closed);
-    let mut pass = bench.breaker.admit(bench.now).unwrap();
     bench.breaker.hold_open();
-    assert!(!bench.breaker.send(&mut pass));
+    assert!(bench.breaker.admit(bench.now).is_none());
     assert_eq!(bench.wait(1e6), Open);
 }
 
@@ -137,12 +134,12 @@ fn when_failures_return_first_it_opens_exactly_if_five_were_sent_in_a_row() {
     for seed in 0..300 {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
         let mut bench = Bench::new(BreakerConfig { error_percentage: 100.0, ..BreakerConfig::default() });
-        let sent: Vec<(Pass, bool)> = (0..60).map(|_| (bench.send(), rng.random_bool(0.55))).collect();
+        let sent: Vec<(Clearance, bool)> = (0..60).map(|_| (bench.send(), rng.random_bool(0.55))).collect();
         let has_row = sent.windows(5).any(|row| row.iter().all(|(_, ok)| !ok));
         let mut returning = sent;
         returning.shuffle(rng);
         returning.sort_by_key(|&(_, ok)| ok);
-        returning.into_iter().for_each(|(pass, ok)| bench.end(pass, ok));
+        returning.into_iter().for_each(|(clearance, ok)| bench.end(clearance, ok));
         assert_eq!(bench.breaker.state() == Open, has_row, "seed {seed}");
     }
 }

@@ -1,0 +1,99 @@
+//! Turns an admission into an attempt in flight.
+
+use std::time::Instant;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use super::admission::Admitted;
+use super::record::AttemptRecord;
+use super::state::Call;
+use crate::engine::attempt::{Attempt, AttemptError, Response};
+use crate::engine::event::{Event, Purpose};
+use crate::engine::failure::{Code, Failure};
+use crate::engine::lane::Permit;
+use crate::engine::provider::CircuitGuard;
+use crate::engine::runtime::{now, offload};
+use crate::policy::timeout::Timeouts;
+use crate::wire::{Prepared, Untranslatable};
+
+/// Dropping it closes the connection, and frees the slot and any trial.
+pub struct InFlight {
+    pub sent: Sent,
+    pub response: BoxFuture<'static, Result<Response, AttemptError>>,
+}
+
+/// Those who must hear how an attempt has ended.
+pub struct Sent {
+    pub candidate: usize,
+    pub at: Instant,
+    pub permit: Permit,
+    pub circuit: CircuitGuard,
+    pub record: AttemptRecord,
+    pub prepared: Prepared,
+}
+
+/// None if the provider cannot take this request, which rules it out.
+pub async fn launch(call: &mut Call, admitted: Admitted, is_hedge: bool) -> Option<InFlight> {
+    let Admitted { candidate: index, permit, circuit } = admitted;
+    let prepared = match prepare(call, index).await {
+        Ok(prepared) => prepared,
+        Err(Untranslatable(why)) => {
+            let name = call.candidates[index].provider.name();
+            call.rule_out(index, Failure::at(name, Code::Invalid, format!("cannot take this request: {why}")));
+            return None;
+        }
+    };
+
+    let Call { context, plan, candidates, .. } = call;
+    let candidate = &candidates[index];
+    let purpose = match plan.attempts_at(index) {
+        _ if is_hedge => Purpose::Hedge,
+        1.. => Purpose::Retry,
+        0 if index == plan.preferred => Purpose::First,
+        0 => Purpose::Failover,
+    };
+    plan.sent(index);
+    let model = candidate.model(&context.given.request);
+    let record = AttemptRecord::begin(context, &candidate.provider, model, plan.attempts, purpose);
+    let attempt = Attempt {
+        provider: candidate.provider.clone(),
+        request: candidate.request(context).clone(),
+        prepared: prepared.clone(),
+        options: context.given.options.clone(),
+        receipt: permit.receipt(),
+        sent_at: now(),
+        timeouts: Timeouts::new(context.timeout(), plan.has_timed_out_at(index)),
+        deadline: context.deadline,
+    };
+    let sent = Sent { candidate: index, at: attempt.sent_at, permit, circuit, record, prepared };
+    if !is_hedge {
+        move_to(call, index, purpose, sent.at);
+    }
+    Some(InFlight { sent, response: attempt.run().boxed() })
+}
+
+/// Writes the request for a candidate: once for a call, unless it has changed since.
+async fn prepare(call: &Call, index: usize) -> Result<Prepared, Untranslatable> {
+    let (context, candidate) = (&call.context, &call.candidates[index]);
+    if let Some(prepared) = candidate.history().and_then(|history| history.prepared.clone()) {
+        return Ok(prepared);
+    }
+    let (provider, route) = (candidate.provider.clone(), candidate.route(context).clone());
+    let request = candidate.request(context).clone();
+    offload(request.size(), move || provider.config().dialect.prepare(&request, route.model.as_deref())).await
+}
+
+fn move_to(call: &mut Call, index: usize, purpose: Purpose, now: Instant) {
+    let Call { context, plan, candidates, record } = call;
+    let left = std::mem::replace(&mut plan.current, index);
+    if left == index {
+        return;
+    }
+    record.provider = candidates[index].provider.index;
+    candidates[left].leave(context, now, false);
+    if purpose == Purpose::Failover {
+        let (from, to) = (candidates[left].provider.name(), candidates[index].provider.name());
+        context.emit(Event::Failover { from, to, error: candidates[left].failure.as_deref() });
+    }
+}

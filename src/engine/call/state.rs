@@ -1,0 +1,65 @@
+//! A running call.
+
+use std::time::{Duration, Instant};
+
+use super::candidate::Candidate;
+use super::context::Context;
+use super::record::CallRecord;
+use super::reply::Meta;
+use super::routing;
+use crate::engine::event::Event;
+use crate::engine::failure::Failure;
+use crate::monitor::millis;
+use crate::policy::failover::Plan;
+use crate::policy::shedding::Patience;
+
+pub struct Call {
+    pub context: Context,
+    pub plan: Plan,
+    /// Numbered as in the plan.
+    pub candidates: Box<[Candidate]>,
+    pub record: CallRecord,
+}
+
+impl Call {
+    /// Gives the context back if no provider could take the request.
+    pub fn new(context: Context) -> Result<Box<Self>, Box<(Context, String)>> {
+        let (candidates, preferred) = match routing::candidates(&context) {
+            Ok(found) => found,
+            Err(why) => return Err(Box::new((context, why))),
+        };
+        let plan = Plan::new(candidates.len(), preferred, context.deadline);
+        let record = CallRecord::new(context.reporter().clone(), candidates[preferred].provider.index);
+        Ok(Box::new(Self { context, plan, candidates, record }))
+    }
+
+    pub fn patience(&self, now: Instant) -> Patience {
+        let left = self.context.max_wait().saturating_sub(self.record.waited());
+        Patience { started: self.context.given.started, deadline: self.context.deadline, waits_until: now + left }
+    }
+
+    pub fn rule_out(&mut self, candidate: usize, failure: Box<Failure>) {
+        self.plan.rule_out(candidate);
+        self.candidates[candidate].failure = Some(failure);
+    }
+
+    pub fn announce_retry(&self, candidate: usize, delay: Duration) {
+        let candidate = &self.candidates[candidate];
+        if let Some(error) = candidate.failure.as_deref() {
+            let (provider, attempt) = (candidate.provider.name(), self.plan.attempts);
+            self.context.emit(Event::Retry { provider, attempt, delay: millis(delay), error });
+        }
+    }
+
+    /// Of an answer from this candidate.
+    pub fn meta(&self, candidate: usize, request_id: Option<String>) -> Meta {
+        let candidate = &self.candidates[candidate];
+        Meta {
+            provider: Some(candidate.provider.name().clone()),
+            model: candidate.route(&self.context).model.clone(),
+            request_id,
+            truncated: candidate.history().and_then(|history| Some(history.shortened.as_ref()?.dropped)),
+            ..self.record.meta(&self.context, self.plan.attempts)
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! What the calls of one client share. Lanes and connections belong to the process, so a client is cheap.
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+use super::cache::Cache;
+use super::config::ClientConfig;
+use super::digest::Digest;
+use super::endpoint::Endpoint;
+use super::event::{Event, Observer};
+use super::fleet::{FleetMember, Link};
+use super::provider::Provider;
+use super::report::Reporter;
+use super::services::Services;
+use super::stored_ids::StoredIds;
+use crate::policy::fleet::Outage;
+use crate::policy::hedge::HedgeBudget;
+
+pub struct ClientState {
+    pub services: Arc<Services>,
+    pub providers: Vec<Arc<Provider>>,
+    pub rng: Mutex<ChaCha8Rng>,
+    pub cache: Option<Mutex<Cache>>,
+    pub stored_ids: OnceLock<Mutex<StoredIds>>,
+    pub hedge_budget: Mutex<HedgeBudget>,
+}
+
+impl ClientState {
+    pub fn new(
+        config: ClientConfig,
+        endpoints: Vec<Endpoint>,
+        link: Option<Arc<Link>>,
+        observer: Arc<dyn Observer>,
+    ) -> Self {
+        let names = endpoints.iter().map(|endpoint| endpoint.config.name.clone()).collect();
+        let reporter = Arc::new(Reporter::new(observer, names));
+        let services = Services { config, reporter, waiting: Default::default(), tasks: Default::default(), link };
+        let services = Arc::new(services);
+        let config = &services.config;
+        let provider = |(index, endpoint)| Provider::new(index, endpoint, services.clone());
+        Self {
+            providers: endpoints.into_iter().enumerate().map(provider).collect(),
+            rng: Mutex::new(ChaCha8Rng::seed_from_u64(config.seed)),
+            cache: (config.cache_capacity > 0).then(|| Mutex::new(Cache::new(config.cache_capacity))),
+            stored_ids: OnceLock::new(),
+            hedge_budget: Mutex::new(HedgeBudget::new(config.hedge.map_or(0.0, |hedge| hedge.budget))),
+            services,
+        }
+    }
+
+    pub fn index_of(&self, name: &str) -> Result<usize, String> {
+        self.services.reporter.index_of(name).ok_or_else(|| {
+            let names: Vec<&str> = self.providers.iter().map(|provider| &**provider.name()).collect();
+            format!("no provider has that name; this client has {}", names.join(", "))
+        })
+    }
+
+    /// All providers, as `order` prefers them. One that was never measured comes first.
+    pub fn preferred_order(&self) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..self.providers.len()).collect();
+        if self.services.config.fastest_first {
+            order.sort_by_cached_key(|&index| self.providers[index].state.lock().health.latency());
+        }
+        order
+    }
+}
+
+impl FleetMember for ClientState {
+    fn redis_changed(&self, trouble: Option<&str>) {
+        let (reporter, reason) = (&self.services.reporter, trouble.map(|trouble| format!("Redis {trouble}")));
+        reporter.emit(&*reporter.observer, Event::Redis { connected: trouble.is_none(), reason: reason.as_deref() });
+    }
+
+    fn outage(&self, lane: &Digest, outage: Outage) {
+        for provider in &self.providers {
+            provider.follow_fleet(lane, outage);
+        }
+    }
+
+    fn is_gone(&self) -> bool {
+        self.services.tasks.is_stopped()
+    }
+}

@@ -1,0 +1,55 @@
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use http::HeaderMap;
+
+/// Priorities may have fractions, so they are kept in thousandths.
+pub const DEFAULT_PRIORITY: u32 = 5000;
+/// A batch yields to calls that someone is waiting for.
+const BATCH_PRIORITY: u32 = 9000;
+
+/// A time that is not given is the client's.
+#[derive(Clone, Debug)]
+pub struct CallOptions {
+    pub priority: u32,
+    pub timeout: Option<Duration>,
+    pub deadline: Option<Duration>,
+    pub max_wait: Option<Duration>,
+    pub headers: HeaderMap,
+    pub providers: Option<Vec<String>>,
+    pub fallback: bool,
+}
+
+impl Default for CallOptions {
+    fn default() -> Self {
+        Self {
+            priority: DEFAULT_PRIORITY,
+            timeout: None,
+            deadline: None,
+            max_wait: None,
+            headers: HeaderMap::new(),
+            providers: None,
+            fallback: true,
+        }
+    }
+}
+
+impl CallOptions {
+    /// Those of a call that gives none.
+    pub fn standard() -> Arc<Self> {
+        static STANDARD: LazyLock<Arc<CallOptions>> = LazyLock::new(Arc::default);
+        STANDARD.clone()
+    }
+}
+
+pub struct BatchConfig {
+    pub call: CallOptions,
+    pub max_outage: Duration,
+}
+
+impl Default for BatchConfig {
+    fn default() -> Self {
+        let call = CallOptions { priority: BATCH_PRIORITY, fallback: false, ..CallOptions::default() };
+        Self { call, max_outage: Duration::from_secs(3600) }
+    }
+}

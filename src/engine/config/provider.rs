@@ -1,0 +1,61 @@
+use std::sync::Arc;
+
+use http::HeaderMap;
+use url::Url;
+
+use crate::engine::credentials::Credentials;
+use crate::policy::limiter::Limits;
+use crate::wire::{Dialect, TokenUsage};
+
+/// Per million tokens.
+#[derive(Clone, Copy)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+}
+
+impl Price {
+    pub fn of(&self, usage: &TokenUsage) -> f64 {
+        (usage.input as f64 * self.input + usage.output as f64 * self.output) / 1e6
+    }
+}
+
+pub struct ProviderConfig {
+    pub name: Arc<str>,
+    pub base_url: Url,
+    pub credentials: Arc<dyn Credentials>,
+    pub headers: HeaderMap,
+    pub dialect: Dialect,
+    pub model: Option<Arc<str>>,
+    /// An entry of `providers` always gets its own model; a flat endpoint's is only a default.
+    pub pins_model: bool,
+    pub limits: Limits,
+    pub context_window: Option<u32>,
+    pub price: Option<Price>,
+    pub min_quality: f64,
+}
+
+impl ProviderConfig {
+    /// It is named after its host.
+    pub fn new(base_url: Url, credentials: Arc<dyn Credentials>, dialect: Dialect) -> Self {
+        Self {
+            name: base_url[url::Position::BeforeHost..url::Position::AfterPort].into(),
+            base_url,
+            credentials,
+            headers: HeaderMap::new(),
+            dialect,
+            model: None,
+            pins_model: false,
+            limits: Limits::default(),
+            context_window: None,
+            price: None,
+            min_quality: 0.7,
+        }
+    }
+
+    /// The model that this provider is sent for a call that names `requested`.
+    pub fn model_for<'a>(&'a self, requested: Option<&'a str>) -> Option<&'a str> {
+        let own = self.model.as_deref();
+        if self.pins_model { own.or(requested) } else { requested.or(own) }
+    }
+}

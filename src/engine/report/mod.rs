@@ -1,0 +1,6 @@
+//! Counts what happens, for the status, the metrics and the dashboard, and passes each event on to its observer.
+
+mod reporter;
+mod timeline;
+
+pub use reporter::{Reporter, Stats};

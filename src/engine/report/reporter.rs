@@ -1,0 +1,138 @@
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::timeline;
+use crate::engine::event::{Event, Observer};
+use crate::engine::failure::{Code, Failure};
+use crate::engine::runtime::{self, now};
+use crate::monitor::history::History;
+use crate::monitor::tally::{CallOutcome, Tally};
+use crate::monitor::{Monitor, epoch_millis};
+
+const ALERT_RECHECK: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stats {
+    pub fires: u64,
+    pub successes: u64,
+    pub failures: u64,
+    pub rejects: u64,
+    pub timeouts: u64,
+    pub fallbacks: u64,
+    pub cache_hits: u64,
+    pub failovers: u64,
+}
+
+/// Its locks are taken last: nothing else is locked while one of them is held.
+pub struct Reporter {
+    /// For the events that no call caused.
+    pub observer: Arc<dyn Observer>,
+    pub monitor: Mutex<Monitor>,
+    pub stats: Mutex<Stats>,
+    /// Only once the client has a dashboard.
+    pub history: OnceLock<Box<Mutex<History<Code>>>>,
+    provider_names: Vec<Arc<str>>,
+}
+
+impl Reporter {
+    pub fn new(observer: Arc<dyn Observer>, provider_names: Vec<Arc<str>>) -> Self {
+        Self { observer, monitor: Mutex::default(), stats: Mutex::default(), history: OnceLock::new(), provider_names }
+    }
+
+    pub fn index_of(&self, provider: &str) -> Option<usize> {
+        self.provider_names.iter().position(|name| **name == *provider)
+    }
+
+    pub fn emit(&self, observer: &dyn Observer, event: Event) {
+        match event {
+            Event::Open { provider, .. } => self.monitor.lock().record_circuit_open(self.index_of(provider)),
+            Event::Failover { from, .. } => {
+                self.stats.lock().failovers += 1;
+                self.tally(self.index_of(from), |tally| tally.failovers += 1);
+            }
+            Event::RateLimit { provider, .. } => self.monitor.lock().record_rate_limit(now(), self.index_of(provider)),
+            _ => {}
+        }
+        if let Some(history) = self.history.get() {
+            timeline::add_event(&mut history.lock(), epoch_millis(now()), &event, |name| self.index_of(name));
+        }
+        observer.notify(event);
+    }
+
+    pub fn tally(&self, provider: Option<usize>, count: impl FnOnce(&mut Tally)) {
+        count(self.monitor.lock().tallies.of(provider));
+    }
+
+    pub fn call_succeeded(&self, now: Instant, provider: usize, latency: Duration, queued: Duration) {
+        self.stats.lock().successes += 1;
+        self.monitor.lock().record_call(now, Some(provider), CallOutcome::Success, latency, queued);
+    }
+
+    /// `stand_in` is the cache or the fallback, if one of them answers.
+    pub fn call_failed(
+        self: &Arc<Self>,
+        observer: &dyn Observer,
+        failure: &Failure,
+        stand_in: Option<CallOutcome>,
+        latency: Duration,
+        queued: Duration,
+    ) {
+        let (now, is_rejection) = (now(), failure.code.is_rejection());
+        let provider = failure.provider.as_deref().and_then(|name| self.index_of(name));
+        let outcome = stand_in.unwrap_or(if is_rejection { CallOutcome::Rejected } else { CallOutcome::Failure });
+        {
+            let stats = &mut *self.stats.lock();
+            stats.rejects += u64::from(is_rejection);
+            stats.failures += u64::from(!is_rejection);
+            stats.timeouts += u64::from(failure.code == Code::TimedOut);
+            stats.cache_hits += u64::from(outcome == CallOutcome::Cache);
+            stats.fallbacks += u64::from(outcome == CallOutcome::Fallback);
+        }
+        if let Some(history) = self.history.get() {
+            let note = timeline::note(CallOutcome::NAMES[outcome as usize], provider, Some(failure));
+            history.lock().note(epoch_millis(now), note, false);
+        }
+        self.alerting(observer, || self.monitor.lock().record_call(now, provider, outcome, latency, queued));
+    }
+
+    /// Around the recording of a failure or a 429, which may raise the alert. A success never looks at it.
+    pub fn alerting(self: &Arc<Self>, observer: &dyn Observer, record: impl FnOnce()) {
+        // Successes may have cleared it since.
+        let was_raised = self.monitor.lock().raises_alert(now());
+        record();
+        let mut monitor = self.monitor.lock();
+        let is_raised = monitor.raises_alert(now()) || was_raised;
+        let is_watched = std::mem::replace(&mut monitor.is_watched, true);
+        drop(monitor);
+        if !is_watched {
+            self.watch_alert();
+        }
+        if is_raised {
+            self.emit(observer, Event::Alert {});
+        }
+    }
+
+    /// The share of failures also rises with no call at all, as successes grow old.
+    fn watch_alert(self: &Arc<Self>) {
+        let reporter = Arc::downgrade(self);
+        runtime::spawn(async move {
+            let mut goes_on = true;
+            while goes_on {
+                tokio::time::sleep(ALERT_RECHECK).await;
+                let Some(reporter) = reporter.upgrade() else { return };
+                let mut monitor = reporter.monitor.lock();
+                let is_raised = monitor.raises_alert(now());
+                goes_on = monitor.has_recent_trouble(now());
+                monitor.is_watched = goes_on;
+                drop(monitor);
+                if is_raised {
+                    reporter.emit(&*reporter.observer, Event::Alert {});
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,11 @@
+//! The real engine against scripted providers, on a paused clock: minutes of calls take milliseconds.
+
+mod batches;
+mod circuits;
+mod overload;
+mod queue;
+mod silence;
+mod timeouts;
+
+#[path = "../support/mod.rs"]
+mod support;
