@@ -3,6 +3,7 @@
 const { clearTimeout, setTimeout } = require('node:timers')
 const { isAsyncFunction } = require('node:util').types
 const { ApiError, apiError, checked } = require('./errors')
+const { labelsOf } = require('./labels')
 const { callSafely } = require('./listeners')
 const { Form, perform } = require('./perform')
 const { optionsJson } = require('../bridge/serialize')
@@ -136,14 +137,14 @@ class Batch {
 
   /** @param {unknown} item @param {number} index */
   async #run(item, index) {
-    const { request, tag } = this.options
+    const { request } = this.options
+    const labels = labelsOf(this.options)
     /** @type {Result} */
     const result = { item, index }
     try {
-      const options = tag === undefined ? undefined : { tag }
-      result.response = await perform(this.session, Form.chat, request ? request(item) : item, options, this)
+      result.response = await perform(this.session, Form.chat, request ? request(item) : item, labels, this)
     } catch (cause) {
-      if (!(cause instanceof ApiError)) result.error = apiError('EINVALID', 'request(item) threw', { cause, tag })
+      if (!(cause instanceof ApiError)) result.error = apiError('EINVALID', 'request(item) threw', { cause, labels })
       else result.error = cause.code === 'ESHUTDOWN' && this.#stopped ? this.#stopped.error : cause
       this.#failed++
     }

@@ -2,6 +2,7 @@
 // One call while the engine runs it: receives its messages, and settles once.
 const { AsyncResource } = require('node:async_hooks')
 const { apiError, cutOffError } = require('./errors')
+const { labelsOf } = require('./labels')
 const { warn } = require('./listeners')
 const { isSignal, unwatch, watch } = require('./signals')
 const { Channel } = require('./stream')
@@ -31,7 +32,7 @@ class Call {
     this.session = session
     this.id = session.bridge.nextId()
     this.signal = isSignal(options?.signal) ? options.signal : undefined
-    this.tag = options?.tag
+    this.labels = labelsOf(options)
   }
 
   /** Call it once the engine has been given `id`. @returns {Promise<Outcome>} */
@@ -52,7 +53,7 @@ class Call {
   /** @param {Message} message @param {any} attachment */
   receive(message, attachment) {
     this.trace?.receive(message)
-    if (message.kind === 'event') return this.context.runInAsyncScope(() => this.session.receive(message, this.tag))
+    if (message.kind === 'event') return this.context.runInAsyncScope(() => this.session.receive(message, this.labels))
     if (message.kind === 'score') return void this.context.runInAsyncScope(() => this.#score(message.result))
     if (message.kind === 'chunks') return this.channel?.push(attachment, message.bytes)
     if (message.kind === 'streamOpened') {
@@ -83,7 +84,7 @@ class Call {
 
   /** @param {unknown} cause What was thrown while one of its messages was delivered. */
   fail(cause) {
-    const error = apiError('EUPSTREAM', 'The answer could not be delivered', { cause, tag: this.tag })
+    const error = apiError('EUPSTREAM', 'The answer could not be delivered', { cause, labels: this.labels })
     this.abort(error)
     // If that was its last message it has left the bridge, and yet its caller or its reader still waits.
     if (this.channel) this.channel.end = undefined
@@ -92,7 +93,7 @@ class Call {
   }
 
   shutDown() {
-    const error = cutOffError(this.tag)
+    const error = cutOffError(this.labels)
     this.context.runInAsyncScope(() => this.session.report(error, 0))
     this.abort(error)
   }

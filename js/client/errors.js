@@ -1,6 +1,7 @@
 'use strict'
 
 /**
+ * @import { Labels } from './labels'
  * @import { Failure } from '../bridge/native'
  * @typedef {import('../../index.js').ApiError['code']} Code
  */
@@ -38,25 +39,25 @@ function hide(target, name, value) {
 }
 
 /**
- * @param {Code} code @param {string} message @param {{ cause?: unknown, tag?: string }} [more]
+ * @param {Code} code @param {string} message @param {{ cause?: unknown, labels?: Labels }} [more]
  * @returns {ApiError}
  */
-function apiError(code, message, { cause, tag } = {}) {
-  const error = Object.assign(new ApiError(message), { code }, tag !== undefined && { tag })
+function apiError(code, message, { cause, labels } = {}) {
+  const error = Object.assign(new ApiError(message), { code }, labels)
   return cause === undefined ? error : hide(error, 'cause', cause)
 }
 
-/** @param {string} [tag] */
-function cutOffError(tag) {
-  return apiError('ESHUTDOWN', 'The client was shut down before the call ended', { tag })
+/** @param {Labels} [labels] */
+function cutOffError(labels) {
+  return apiError('ESHUTDOWN', 'The client was shut down before the call ended', { labels })
 }
 
-/** @param {Failure} failure @param {string} [tag] @returns {ApiError} */
-function errorFrom(failure, tag) {
+/** @param {Failure} failure @param {Labels} [labels] @returns {ApiError} */
+function errorFrom(failure, labels) {
   const error = new (failure.exhausted ? RetryExhaustedError : ApiError)(failure.message, failure.status ?? undefined)
   const { code, attempts, provider, retryAfter, requestId, waitedFor } = failure
-  const errors = failure.errors.length > 0 ? failure.errors.map((each) => errorFrom(each, tag)) : undefined
-  const known = Object.entries({ code, attempts, provider, retryAfter, requestId, waitedFor, errors, tag })
+  const errors = failure.errors.length > 0 ? failure.errors.map((each) => errorFrom(each, labels)) : undefined
+  const known = Object.entries({ code, attempts, provider, retryAfter, requestId, waitedFor, errors, ...labels })
   Object.assign(error, Object.fromEntries(known.filter(([, value]) => value !== null && value !== undefined)))
   return failure.error === null ? error : hide(error, 'error', failure.error)
 }

@@ -38,7 +38,7 @@ class OwnCall extends Call {
     this.batch?.calls.delete(this)
     if (outcome.kind === 'go') return
     const meta = outcome.meta
-    if (this.tag !== undefined) meta.tag = this.tag
+    if (this.labels) Object.assign(meta, this.labels)
     if (outcome.kind === 'streamOpened') return new ChatStream(/** @type {import('./stream').Channel} */ (this.channel))
     if (outcome.kind === 'failed') return this.context.runInAsyncScope(this.#standIn, this, outcome)
 
@@ -54,7 +54,7 @@ class OwnCall extends Call {
   async #standIn(outcome) {
     // After two turns the caller's promise has adopted this one, and so the error's stack shows the caller.
     await Promise.resolve().then(() => {})
-    const error = errorFrom(outcome.failure, this.tag)
+    const error = errorFrom(outcome.failure, this.labels)
     if (outcome.failure.stopsBatch) this.batch?.stop(error)
     const answer = await standInFor(this, this.form, this.request, error, outcome)
     return this.isStream ? streamOf(answer, outcome.meta) : answer
@@ -82,13 +82,13 @@ function perform(session, form, request, options, batch) {
  * @param {Call} call @param {number} form @param {any} request @param {ApiError} error
  * @param {import('../bridge/native').Failed} outcome
  */
-async function standInFor({ session, signal, tag }, form, request, error, { meta, result: cached }) {
+async function standInFor({ session, signal, labels }, form, request, error, { meta, result: cached }) {
   session.report(error, meta.latency)
   if (meta.source === 'provider') throw error
   const standIn =
     meta.source === 'cache'
       ? withMeta(cached, meta)
-      : await session.awaitFallback(untilAborted(askFallback(session, error, request), signal), tag)
+      : await session.awaitFallback(untilAborted(askFallback(session, error, request), signal), labels)
   emitSafely(session.emitter, 'fallback', standIn, error)
   if (form === Form.text) return typeof standIn === 'string' ? standIn : standIn.content
   return meta.source === 'cache' ? standIn : withMeta(completionOf(standIn, request.model), meta)
@@ -112,15 +112,15 @@ function start(call, request, options) {
 }
 
 /** @param {Call} call */
-function admit({ session, signal, tag }) {
+function admit({ session, signal, labels }) {
   if (signal?.aborted) throw signal.reason
-  if (session.isShutDown) throw refuse(session, apiError('ESHUTDOWN', 'The client has been shut down', { tag }))
+  if (session.isShutDown) throw refuse(session, apiError('ESHUTDOWN', 'The client has been shut down', { labels }))
 }
 
 /** @param {Call} call @param {unknown} error Why its request or options cannot be written. */
-function refuseInvalid({ session, tag }, error) {
+function refuseInvalid({ session, labels }, error) {
   const { message, cause } = /** @type {Error} */ (error)
-  return refuse(session, apiError('EINVALID', message, { cause, tag }))
+  return refuse(session, apiError('EINVALID', message, { cause, labels }))
 }
 
 /** @param {Session} session @param {ApiError} error */

@@ -50,13 +50,13 @@ class Session {
     bridge.addClient(id, this)
   }
 
-  /** @param {import('../bridge/native').Message} message @param {string} [tag] */
-  receive(message, tag) {
+  /** @param {import('../bridge/native').Message} message @param {import('./labels').Labels} [labels] */
+  receive(message, labels) {
     if (message.kind !== 'event' || this.emitter.listenerCount(message.event.name) === 0) return
     const { name, detail } = message.event
     if (name === 'alert') return emitSafely(this.emitter, name, monitorOf(this.native).getReport())
-    if (detail.error) detail.error = errorFrom(detail.error, tag)
-    if (tag !== undefined) detail.tag = tag
+    if (detail.error) detail.error = errorFrom(detail.error, labels)
+    Object.assign(detail, labels)
     emitSafely(this.emitter, name, detail)
   }
 
@@ -75,12 +75,12 @@ class Session {
   /**
    * A call whose fallback is at work has left the engine, but a shutdown still waits for it, and then rejects it.
    * @template T
-   * @param {T | Promise<T>} answer @param {string} [tag]
+   * @param {T | Promise<T>} answer @param {import('./labels').Labels} [labels]
    * @returns {Promise<T>}
    */
-  async awaitFallback(answer, tag) {
+  async awaitFallback(answer, labels) {
     let cutOff = () => {}
-    const shutDown = new Promise((_, reject) => (cutOff = () => reject(cutOffError(tag))))
+    const shutDown = new Promise((_, reject) => (cutOff = () => reject(cutOffError(labels))))
     this.pending++
     this.#inFallback.add(cutOff)
     try {

@@ -69,7 +69,7 @@ class Channel {
 
   /** The chunks before the fault are still read. @param {import('../bridge/native').Failure} failure @param {number} latency */
   fail(failure, latency) {
-    const error = () => errorFrom(failure, this.call?.tag)
+    const error = () => errorFrom(failure, this.call?.labels)
     this.end = { error }
     this.call?.context.runInAsyncScope(() => this.call?.session.report(error(), latency))
     this.#wake()

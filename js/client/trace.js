@@ -35,13 +35,15 @@ const known = (fields) => Object.fromEntries(Object.entries(fields).filter(([, v
 
 class Trace {
   #context
+  #labels
   #began = performance.now()
   /** @type {TracedCall} */
   #call
 
   /** @param {Call} call @param {any} request @param {TracedCall['operation']} [operation] */
-  constructor({ context, tag }, request, operation) {
+  constructor({ context, labels }, request, operation) {
     this.#context = context
+    this.#labels = labels
     const settings = SETTINGS.filter((name) => typeof request?.[name] === 'number').map((name) => [name, request[name]])
     this.#call = {
       operation: operation ?? (request?.input !== undefined && request.messages === undefined ? 'embeddings' : 'chat'),
@@ -49,7 +51,7 @@ class Trace {
       settings: Object.fromEntries(settings),
       startTime: Date.now(),
       attempts: [],
-      ...known({ model: typeof request?.model === 'string' ? request.model : undefined, tag }),
+      ...known({ model: typeof request?.model === 'string' ? request.model : undefined, ...labels }),
     }
     callStart.publish(this.#call)
   }
@@ -61,7 +63,7 @@ class Trace {
       if (message.kind === 'streamOpened') this.#call.firstChunk = message.meta.latency
       if (message.kind === 'answer' || message.kind === 'streamEnded') this.#end({ meta: { ...message.meta } })
       if (message.kind === 'failed') {
-        this.#end({ meta: { ...message.meta }, error: errorFrom(message.failure, this.#call.tag) })
+        this.#end({ meta: { ...message.meta }, error: errorFrom(message.failure, this.#labels) })
       }
       if (message.kind === 'go') this.#end({ aborted: true })
     })
@@ -84,7 +86,7 @@ class Trace {
     const { error, response, ...rest } = detail
     this.#endAttempt(attempt, {
       ...rest,
-      error: error && errorFrom(error, call.tag),
+      error: error && errorFrom(error, this.#labels),
       responseId: response?.id,
       responseModel: response?.model,
       finishReasons: response?.choices?.flatMap((/** @type {any} */ choice) => choice.finish_reason ?? []),

@@ -53,10 +53,10 @@ function start(call, { url, method, headers, body }, options) {
 
 /** @param {SdkCall} call @param {SdkRequest} request @param {import('./errors').Errors} errors */
 async function responseOf(call, { url, body }, errors) {
-  const { session, tag } = call
+  const { session, labels } = call
   const outcome = /** @type {Exclude<import('../client/call').Outcome, import('../bridge/native').Go>} */ (await call.outcome())
   const meta = outcome.meta
-  if (tag !== undefined) meta.tag = tag
+  if (labels) Object.assign(meta, labels)
   /** @param {Channel} channel */
   const events = (channel) => eventResponse(sourceOf(channel), (error) => errors.interrupt(error, url), headersOf(meta))
   /** @param {string} json @param {boolean} isStream */
@@ -76,7 +76,7 @@ async function responseOf(call, { url, body }, errors) {
     return whole(call.attachment, outcome.isStream === true)
   }
   const request = meta.source === 'provider' ? undefined : JSON.parse(String(body))
-  const standIn = await standInFor(call, Form.chat, request, errorFrom(outcome.failure, tag), outcome)
+  const standIn = await standInFor(call, Form.chat, request, errorFrom(outcome.failure, labels), outcome)
   return whole(JSON.stringify(standIn), request.stream === true)
 }
 

@@ -116,7 +116,8 @@ fn cache_key(context: &Context) -> Digest {
     let (request, options) = (&context.given.request, &context.given.options);
     let headers = options.headers.iter().flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
     let providers = options.providers.iter().flatten().map(String::as_bytes);
-    digest([request.json().as_bytes()].into_iter().chain(headers).chain([&[][..]]).chain(providers))
+    let tenant = options.tenant_id().unwrap_or_default().as_bytes();
+    digest([request.json().as_bytes(), tenant].into_iter().chain(headers).chain([&[][..]]).chain(providers))
 }
 
 /// None if there is no score, or none in time: an answer that is paid for is not lost to a broken scorer.

@@ -8,6 +8,19 @@ pub const DEFAULT_PRIORITY: u32 = 5000;
 /// A batch yields to calls that someone is waiting for.
 const BATCH_PRIORITY: u32 = 9000;
 
+/// On whose behalf a call is made.
+#[derive(Clone, Debug)]
+pub struct Tenant {
+    pub id: Arc<str>,
+    pub weight: f64,
+}
+
+impl Tenant {
+    pub fn new(id: &str) -> Self {
+        Self { id: id.into(), weight: 1.0 }
+    }
+}
+
 /// A time that is not given is the client's.
 #[derive(Clone, Debug)]
 pub struct CallOptions {
@@ -18,6 +31,7 @@ pub struct CallOptions {
     pub headers: HeaderMap,
     pub providers: Option<Vec<String>>,
     pub fallback: bool,
+    pub tenant: Option<Tenant>,
 }
 
 impl Default for CallOptions {
@@ -30,11 +44,16 @@ impl Default for CallOptions {
             headers: HeaderMap::new(),
             providers: None,
             fallback: true,
+            tenant: None,
         }
     }
 }
 
 impl CallOptions {
+    pub fn tenant_id(&self) -> Option<&str> {
+        self.tenant.as_ref().map(|tenant| &*tenant.id)
+    }
+
     /// Those of a call that gives none.
     pub fn standard() -> Arc<Self> {
         static STANDARD: LazyLock<Arc<CallOptions>> = LazyLock::new(Arc::default);

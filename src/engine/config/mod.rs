@@ -5,7 +5,7 @@ mod client;
 mod provider;
 mod time;
 
-pub use call::{BatchConfig, CallOptions, DEFAULT_PRIORITY};
+pub use call::{BatchConfig, CallOptions, DEFAULT_PRIORITY, Tenant};
 pub use client::{ClientConfig, HedgeConfig, ProbeConfig, Quality, QueueBounds, RedisConfig, TruncateConfig};
 pub use provider::{Price, ProviderConfig};
 pub use time::FOREVER;

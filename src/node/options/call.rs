@@ -1,5 +1,6 @@
 use super::common::rank;
 use super::fields::{Checked, Fields, text};
+use super::tenant::read_tenant;
 use crate::engine::config::{BatchConfig, CallOptions};
 
 const DEFAULT_WINDOW: u32 = 5000;
@@ -32,5 +33,6 @@ fn read(fields: &mut Fields, usual: CallOptions) -> Checked<CallOptions> {
         headers: fields.headers()?,
         providers: fields.list("providers", "an array of names", |name| text(name).map(String::from))?,
         fallback: fields.take("fallback", "false", |value| value.as_bool())?.unwrap_or(true) && usual.fallback,
+        tenant: read_tenant(fields)?,
     })
 }

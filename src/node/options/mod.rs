@@ -6,6 +6,7 @@ mod common;
 mod fields;
 mod provider;
 mod redis;
+mod tenant;
 
 pub use call::{read_batch_options, read_call_options};
 pub use client::read_client_options;
