@@ -71,7 +71,7 @@ impl Probe {
         let check = match error.as_ref().map(|error| (error.kind(), error)) {
             None => Check::Answered,
             // Some models refuse a cap of one token, which shows that they are there.
-            Some((FaultKind::BadRequest, _)) => Check::Answered,
+            Some((FaultKind::BadRequest | FaultKind::Forbidden | FaultKind::FailedGeneration, _)) => Check::Answered,
             Some((FaultKind::RateLimit, error)) => {
                 let signals = error.refused().map(|refused| refused.signals).unwrap_or_default();
                 permit.refused(&signals, &mut None, provider.services.config.rules.backoff.max);

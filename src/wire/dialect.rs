@@ -37,6 +37,8 @@ pub struct Prepared {
     pub headers: HeaderMap,
     pub key_header: KeyHeader,
     pub body: Bytes,
+    /// The fields that were left out so that this provider would take the request.
+    pub omitted: Vec<String>,
     pub reader: Reader,
 }
 
@@ -64,7 +66,15 @@ impl Dialect {
             && request.body().at("stream_options").get("include_usage").is_none()
             && !self.defaults.contains_key("stream_options");
         let reader = Reader { request: request.clone(), format, hides_usage };
-        Ok(Prepared { method, path, headers: format.headers(), key_header: format.key_header(), body, reader })
+        Ok(Prepared {
+            method,
+            path,
+            headers: format.headers(),
+            key_header: format.key_header(),
+            body,
+            omitted: Vec::new(),
+            reader,
+        })
     }
 
     /// The cap on the answer's tokens: the request's, else the endpoint's.

@@ -15,7 +15,7 @@ use crate::engine::runtime::{expiry, offload};
 use crate::net::{Body, HttpReply};
 use crate::policy::limiter::Signals;
 use crate::policy::timeout::Timeouts;
-use crate::wire::classify::{Class, Refusal, classify};
+use crate::wire::classify::{Class, Refusal, classify_reply};
 use crate::wire::limit_signals::{allows_no_requests, read_signals};
 use crate::wire::sdk::Head;
 use crate::wire::{Answer, Operation, Prepared, Request, usage_in};
@@ -125,7 +125,8 @@ impl Attempt {
         let text = tokio::time::timeout(ERROR_BODY_WAIT, body.text()).await;
         let text = text.ok().and_then(Result::ok).unwrap_or_default();
         let signals = self.signals(headers, Some(&text));
-        let mut refusal = offload(text.len(), move || Box::new(classify(status, &text))).await;
+        let its_headers = headers.clone();
+        let mut refusal = offload(text.len(), move || Box::new(classify_reply(status, &its_headers, &text))).await;
         if status == 429 && allows_no_requests(headers) {
             refusal.class = Class::Quota;
         }

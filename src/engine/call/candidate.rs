@@ -13,6 +13,7 @@ use crate::policy::breaker::Clearance;
 use crate::policy::limiter::Cost;
 use crate::policy::silence::Tolerance;
 use crate::policy::streak::Streak;
+use crate::wire::repair::Repair;
 use crate::wire::truncate::Truncated;
 use crate::wire::{Operation, Prepared, Request};
 
@@ -42,6 +43,10 @@ pub struct History {
     pub streak: Option<Streak>,
     pub shortened: Option<Truncated>,
     pub truncations: u8,
+    /// Those that this call's own refusals have called for.
+    pub repairs: Vec<Repair>,
+    /// From the request that was answered.
+    pub omitted: Vec<String>,
     /// Kept for a retry. Take it to have the request written anew.
     pub prepared: Option<Prepared>,
 }

@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 
 use super::admission::Admitted;
 use super::record::AttemptRecord;
+use super::repair;
 use super::state::Call;
 use crate::engine::attempt::{Attempt, AttemptError, Response};
 use crate::engine::event::{Event, Purpose};
@@ -81,7 +82,8 @@ async fn prepare(call: &Call, index: usize) -> Result<Prepared, Untranslatable> 
     }
     let (provider, route) = (candidate.provider.clone(), candidate.route(context).clone());
     let request = candidate.request(context).clone();
-    offload(request.size(), move || provider.config().dialect.prepare(&request, route.model.as_deref())).await
+    let prepared = offload(request.size(), move || provider.config().dialect.prepare(&request, route.model.as_deref()));
+    Ok(repair::apply(call, index, prepared.await?).await)
 }
 
 fn move_to(call: &mut Call, index: usize, purpose: Purpose, now: Instant) {

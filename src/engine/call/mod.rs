@@ -8,6 +8,7 @@ mod errors;
 mod launch;
 mod race;
 mod record;
+mod repair;
 mod reply;
 mod routing;
 mod run;

@@ -41,6 +41,8 @@ pub struct Meta {
     pub quality: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub truncated: Option<u32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub omitted: Vec<String>,
 }
 
 fn as_millis<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {

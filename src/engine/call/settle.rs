@@ -6,8 +6,8 @@ use super::candidate::Charge;
 use super::context::Context;
 use super::launch::Sent;
 use super::reply::{Answer, Failed, Meta, Source};
-use super::routing;
 use super::state::Call;
+use super::{errors, repair, routing};
 use crate::engine::config::Quality;
 use crate::engine::digest::{Digest, digest};
 use crate::engine::failure::{Code, Failure, Outcome};
@@ -25,6 +25,7 @@ pub struct Received {
 /// A provider has answered, or begun to: the others that the call has tried are done with.
 pub fn responded(call: &mut Call, sent: &Sent, now: Instant) {
     sent.permit.answered(now);
+    repair::passed(call, sent.candidate, &sent.prepared, now);
     call.candidates[sent.candidate].set_charge(Charge::None);
     for candidate in &mut call.candidates {
         candidate.leave(&call.context, now, true);
@@ -72,6 +73,9 @@ pub async fn answered(
 pub fn fail(call: &mut Call, mut failure: Box<Failure>, best: Option<Box<Received>>) -> Result<Answer, Box<Failed>> {
     for candidate in &mut call.candidates {
         candidate.leave(&call.context, now(), false);
+    }
+    if call.plan.seeks_second_opinion() && failure.code != Code::Shutdown {
+        failure = errors::give_up(call, now());
     }
     match best.map(|best| deliver(call, *best)) {
         Some(Ok(answer)) => return Ok(answer),

@@ -59,6 +59,7 @@ impl Call {
             model: candidate.route(&self.context).model.clone(),
             request_id,
             truncated: candidate.history().and_then(|history| Some(history.shortened.as_ref()?.dropped)),
+            omitted: candidate.history().map(|history| history.omitted.clone()).unwrap_or_default(),
             ..self.record.meta(&self.context, self.plan.attempts)
         }
     }

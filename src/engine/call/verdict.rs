@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::candidate::Charge;
 use super::launch::Sent;
 use super::state::Call;
-use super::{errors, truncation};
+use super::{errors, repair, truncation};
 use crate::engine::attempt::AttemptError;
 use crate::engine::event::Event;
 use crate::engine::failure::{Code, Failure, Outcome};
@@ -22,7 +22,9 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(30);
 /// An error ends the call at once.
 pub async fn judge(call: &mut Call, sent: Sent, error: AttemptError) -> Outcome<()> {
     let Sent { candidate: index, at: sent_at, permit, circuit, record, prepared } = sent;
-    let fault = tell_lane(call, index, permit, sent_at, &error);
+    let mut fault = tell_lane(call, index, permit, sent_at, &error);
+    let repairs = repair::find(call, index, &prepared, &error).await;
+    fault.is_repairable = !repairs.is_empty();
     let size = error.refused().and_then(|refused| refused.refusal.context);
     call.candidates[index].history_mut().prepared = Some(prepared);
     if fault.kind == FaultKind::NoSocket {
@@ -51,6 +53,7 @@ pub async fn judge(call: &mut Call, sent: Sent, error: AttemptError) -> Outcome<
         Step::Requeue(delay) if call.candidates.len() == 1 => call.announce_retry(index, delay),
         Step::Requeue(_) => {}
         Step::Shorten => truncation::overflowed(call, index, size).await,
+        Step::Repair => repair::adopt(&mut call.candidates[index], repairs),
         Step::GiveUp => return Err(errors::give_up(call, now)),
         Step::StopBatch => {
             let mut failure = errors::give_up(call, now);
@@ -115,6 +118,7 @@ fn tell_lane(call: &mut Call, index: usize, permit: Permit, sent_at: Instant, er
     let mut fault = Fault {
         status: refused.map(|refused| refused.refusal.status),
         retry_after: refused.and_then(|refused| refused.signals.retry_after),
+        should_retry: refused.and_then(|refused| refused.refusal.should_retry),
         ..Fault::of(error.kind())
     };
     // One tenant's spent key says nothing of the provider, and must not shut out the other tenants.

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use crate::engine::lane::Membership;
 use crate::policy::breaker::{Breaker, BreakerConfig, CircuitState};
 use crate::policy::silence::Silence;
+use crate::wire::repair::KnownRepairs;
 
 /// What has limits and outages of its own.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -23,6 +24,7 @@ pub struct Route {
     pub membership: Arc<Membership>,
     /// Changed only through `Provider::update`, so that no change goes unannounced.
     pub state: Mutex<RouteState>,
+    pub repairs: Mutex<KnownRepairs>,
 }
 
 pub struct RouteState {
@@ -57,6 +59,7 @@ impl Route {
             section: name.section.map(Box::from),
             membership: Arc::new(membership),
             state: Mutex::new(state),
+            repairs: Mutex::default(),
         }
     }
 

@@ -33,11 +33,12 @@ pub struct Candidate {
     pub attempts: u32,
     pub timeouts: u8,
     pub rate_limits: u8,
+    pub repairs: u8,
 }
 
 impl Default for Candidate {
     fn default() -> Self {
-        Self { standing: Standing::FREE, attempts: 0, timeouts: 0, rate_limits: 0 }
+        Self { standing: Standing::FREE, attempts: 0, timeouts: 0, rate_limits: 0, repairs: 0 }
     }
 }
 

@@ -21,6 +21,10 @@ pub enum FaultKind {
     NeverFits,
     TooLong,
     BadRequest,
+    /// By a content filter, a policy or the law. Asking another provider would be evading that.
+    Forbidden,
+    /// A passing fault of this one request, such as a malformed tool call.
+    FailedGeneration,
     /// The process has no file descriptor free, so nothing was sent.
     NoSocket,
 }
@@ -30,6 +34,10 @@ pub struct Fault {
     pub kind: FaultKind,
     pub status: Option<u16>,
     pub retry_after: Option<Duration>,
+    /// The provider's own advice.
+    pub should_retry: Option<bool>,
+    /// With a bad request: the reply names something that can go.
+    pub is_repairable: bool,
     /// It says nothing of the provider: the caller was impatient or used its own key, or the process was frozen.
     pub is_excused: bool,
     /// With a 429: the provider has lately taken other calls.
@@ -44,6 +52,8 @@ impl Fault {
             kind,
             status: None,
             retry_after: None,
+            should_retry: None,
+            is_repairable: false,
             is_excused: false,
             is_taking_calls: false,
             suspicion: Suspicion::None,
@@ -77,6 +87,8 @@ pub enum Step {
     Requeue(Duration),
     /// Shorten the request, and `resend` it if that worked.
     Shorten,
+    /// Leave out what was refused. The candidate is free again, at no cost in retries.
+    Repair,
     /// Find out whether the provider answers other requests, and tell `checked`.
     CheckProvider,
     GiveUp,

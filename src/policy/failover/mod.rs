@@ -6,6 +6,8 @@
 mod candidate;
 mod fault;
 mod plan;
+#[cfg(test)]
+mod refusal_tests;
 mod rules;
 mod schedule;
 #[cfg(test)]

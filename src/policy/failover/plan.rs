@@ -15,6 +15,8 @@ const WAIT_FOR_SOCKET: Duration = Duration::from_millis(100);
 const STAND_ASIDE: Duration = Duration::from_millis(50);
 /// A batch item's last faults are checked against another request. Earlier ones are not worth that request.
 const CHECKED_FAULTS: u32 = 3;
+/// Most providers name one thing in each refusal.
+const MOST_REPAIRS: u8 = 4;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -30,6 +32,8 @@ pub struct Plan {
     pub(super) backoffs: u32,
     /// A poor answer is in hand, which is better than waiting for a circuit.
     pub(super) has_answer: bool,
+    /// The preferred candidate has called the request bad, and one other may still show that it is not.
+    pub(super) seeks_second_opinion: bool,
     deadline: Instant,
 }
 
@@ -44,6 +48,7 @@ impl Plan {
             retries: 0,
             backoffs: 0,
             has_answer: false,
+            seeks_second_opinion: false,
             deadline,
         }
     }
@@ -85,6 +90,16 @@ impl Plan {
         self.candidates[candidate].standing = Standing::FREE;
     }
 
+    /// A caller writes for the first provider, and must hear if that one refuses a setting. A backup is a favour.
+    pub fn may_omit_tuning(&self, candidate: usize) -> bool {
+        candidate != self.preferred
+    }
+
+    /// If so, whatever ends the call, its error is the preferred candidate's.
+    pub fn seeks_second_opinion(&self) -> bool {
+        self.seeks_second_opinion
+    }
+
     pub fn keep_poor_answer(&mut self) {
         self.has_answer = true;
     }
@@ -95,6 +110,15 @@ impl Plan {
             self.candidates[index].attempts -= 1;
             self.candidates[index].standing = Standing::Ready { at: Some(now + WAIT_FOR_SOCKET), retry: None };
             return Verdict { blame: Blame::None, step: Step::Continue };
+        }
+        if fault.is_repairable && self.candidates[index].repairs < MOST_REPAIRS {
+            self.candidates[index].repairs += 1;
+            self.resend(index);
+            return Verdict { blame: Blame::None, step: Step::Repair };
+        }
+        // The request may well be bad, so what it does to a backup says nothing of that backup.
+        if self.seeks_second_opinion {
+            return Verdict { blame: Blame::None, step: Step::GiveUp };
         }
         let may_repeat = rules.retries(fault) && fault.retry_after.is_none_or(|wait| now + wait < self.deadline);
         if may_repeat && waits_its_turn(rules, fault) {
@@ -109,7 +133,20 @@ impl Plan {
             FaultKind::RateLimit | FaultKind::Congestion => Standing::Failed { at, retry: Retry::AfterRateLimit },
             _ => Standing::Failed { at, retry: Retry::AfterFault },
         };
-        Verdict { blame: self.blame(rules, index, fault), step: self.step(rules, index, fault, may_repeat) }
+        let mut step = self.step(rules, index, fault, may_repeat);
+        if step == Step::GiveUp && fault.kind == FaultKind::BadRequest && !rules.waits_out_outages {
+            step = self.seek_second_opinion();
+        }
+        Verdict { blame: self.blame(rules, index, fault), step }
+    }
+
+    /// Providers send a 400 for outages and quirks too, in words that no list will ever have all of.
+    fn seek_second_opinion(&mut self) -> Step {
+        for candidate in self.candidates.iter_mut().filter(|candidate| candidate.attempts > 0) {
+            candidate.standing = Standing::RuledOut;
+        }
+        self.seeks_second_opinion = (0..self.candidates.len()).any(|index| self.is_ready(index));
+        if self.seeks_second_opinion { Step::Continue } else { Step::GiveUp }
     }
 
     /// Follows `Step::CheckProvider`.
@@ -170,7 +207,7 @@ impl Plan {
         match fault.kind {
             TooLong => Step::Shorten,
             // From a backup, a 400 may be its own quirk, and must not hide the outage that led there.
-            BadRequest if !may_repeat && index == self.preferred => Step::GiveUp,
+            BadRequest | Forbidden if !may_repeat && index == self.preferred => Step::GiveUp,
             _ if !rules.waits_out_outages => Step::Continue,
             // A firewall answers 403 to the text of one request, as a provider does to a key.
             Auth if fault.status == Some(403) => Step::CheckProvider,

@@ -48,12 +48,13 @@ impl Rules {
 
     pub(super) fn retries(&self, fault: &Fault) -> bool {
         use FaultKind::*;
-        let is_transient = matches!(fault.kind, RateLimit | Congestion | Server | Timeout);
+        let is_transient = matches!(fault.kind, RateLimit | Congestion | Server | Timeout | FailedGeneration);
         match (&self.retry_on, fault.status) {
             _ if fault.kind == Quota => false,
             _ if is_transient && self.waits_out_outages => true,
+            _ if fault.should_retry == Some(false) => false,
             (Some(listed), Some(status @ 300..)) => listed.contains(&status),
-            _ => is_transient,
+            _ => is_transient || (fault.should_retry == Some(true) && fault.kind != Forbidden),
         }
     }
 }

@@ -93,7 +93,7 @@ impl Plan {
             }
         }
 
-        let waits_for_circuits = rules.waits_when_open && !self.has_answer;
+        let waits_for_circuits = rules.waits_when_open && !self.has_answer && !self.seeks_second_opinion;
         let choice = self.candidate_to_retry(waits_for_circuits, providers);
         if let Some(retry) = choice.and_then(|index| self.retry(rules, now, latest, index, rng)) {
             return retry;

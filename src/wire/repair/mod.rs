@@ -9,9 +9,11 @@ mod change;
 mod complaint;
 mod diagnose;
 mod history;
+mod known;
 pub mod schema;
 #[cfg(test)]
 mod tests;
 
 pub use change::{Mended, Repair, mend};
 pub use diagnose::diagnose;
+pub use known::KnownRepairs;
