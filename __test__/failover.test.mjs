@@ -17,14 +17,14 @@ test('a provider that cannot answer is left at once, with no backoff', async (t)
   }
 })
 
-test("a caller's mistake does not fail over, but a backup's 400 does not hide an outage", async (t) => {
+test("a caller's mistake goes to one other provider, and a backup's 400 does not hide an outage", async (t) => {
   const { client, a, b, c, received } = await several(t, { maxRetries: 0 }, [{}, {}, {}])
   a.script(400, 503, 503)
   b.set({ outage: 400 })
   c.script('c', 500)
   assert.deepEqual(await inTurn(client, 2), ['EBADREQUEST', 'c'])
   const { provider, statusCode, attempts, errors } = await failureOf(client.chatCompletion(request))
-  assert.deepEqual([provider, statusCode, attempts, received()], ['a', 503, 3, [3, 2, 2]])
+  assert.deepEqual([provider, statusCode, attempts, received()], ['a', 503, 3, [3, 3, 2]])
   assert.deepEqual(errors.map((each) => `${each.provider} ${each.statusCode}`), ['a 503', 'b 400', 'c 500'])
 })
 
