@@ -1,3 +1,5 @@
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
 use super::*;
@@ -270,4 +272,34 @@ fn the_rest_of_the_request_keeps_its_bytes() {
     let repair = Repair::Tuning { path: "top_k", value: None, beside: None };
     let expected = r#"{"seed":12345678901234567890123,"messages":[ {"content":"\ud83d"} ]}"#;
     assert_eq!(mend(sent, [&repair]).unwrap().json, expected);
+}
+
+#[test]
+fn no_reply_costs_a_request_its_tools_or_shows_its_prompt() {
+    const PROMPT: &str = "Où est le colis 📦 d'Ada Quill?";
+    #[rustfmt::skip]
+    const PIECES: &[&str] = &[
+        "'", "\"", "`", "“", "「", "」", "\\", "...", "…", ":", "(", ".", " ", " ", " ", "é", "İ", "😀", "4096", PROMPT,
+        "schema", "tools", "stop", "oneOf", "top level", "format", "signature", "empty", "unsupported", "both", "messages.1.",
+        "temperature", "top_p", "max_tokens", "reasoning", "thinking", "index", "type object", " is not a valid format",
+    ];
+    let mut sent = tuned();
+    sent["messages"] = json!([{ "role": "assistant", "content": [7, null, { "text": "" }] }, 7, { "content": PROMPT }]);
+    sent["tools"] =
+        json!([{ "function": { "name": "f", "parameters": { "oneOf": [true, { "format": 1 }], "format": [] } } }, 7]);
+    let mut rng = ChaCha8Rng::seed_from_u64(14);
+    let mut mended_count = 0;
+    for _ in 0..1_000 {
+        let message: String = (0..rng.random_range(1..14)).map(|_| PIECES[rng.random_range(0..PIECES.len())]).collect();
+        let mut refusal = classify(400, &json!({ "error": { "message": message } }).to_string());
+        if let Some(mended) = mend(&sent.to_string(), &diagnose(&refusal, &sent.to_string())) {
+            let resent: Value = serde_json::from_str(&mended.json).unwrap();
+            assert_eq!((&resent["stop"], &resent["tools"][0]["function"]["name"]), (&sent["stop"], &json!("f")));
+            assert!(mended.json.contains(PROMPT), "{message}");
+            mended_count += 1;
+        }
+        refusal.redact(&[], &sent.to_string());
+        assert!(!refusal.message.contains("Ada Quill"), "{message}");
+    }
+    assert!(mended_count > 50, "{mended_count}");
 }
