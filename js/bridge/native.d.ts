@@ -93,3 +93,9 @@ export class RetryHandler {
 
 export function toPrometheus(monitors: Monitor[], options: string[]): string
 export function chunksOf(completion: string): string
+/** In the format that an SDK's `url` shows. `error` is JSON with `status`, `code`, `message` and the provider's `error`. */
+export function sdkErrorBody(url: string, error: string): string
+/** The same, as the last event of a stream. */
+export function sdkErrorEvent(url: string, error: string): string
+/** The reply to `request`. `answer` is a chat completion from a fallback, or is in the SDK's format already. */
+export function sdkStandIn(url: string, request: string, answer: string): { text: string; isStream: boolean }

@@ -20,16 +20,13 @@ const PIECE_BYTES = 8192
 /** About ten chunks. */
 const BACKLOG_LENGTH = 2048
 
-/** @param {unknown} error */
-const forBrowser = (error) => publicError(error).body
-
-/** @param {Source} source @param {(error: unknown) => string} describe Gives the JSON of the error event, or throws. */
-async function nextEvents(source, describe) {
+/** @param {Source} source */
+async function nextEvents(source) {
   try {
     const chunks = await source.read()
     return { data: `data: ${chunks?.replaceAll(',\n', '\n\ndata: ') ?? '[DONE]'}\n\n`, isLast: chunks === undefined }
   } catch (error) {
-    return { data: `data: ${describe(error)}\n\n`, isLast: true }
+    return { data: `data: ${publicError(error).body}\n\n`, isLast: true }
   }
 }
 
@@ -47,7 +44,7 @@ async function pipeEvents(source, res) {
   try {
     if (!res.headersSent) res.writeHead(res.statusCode, HEADERS)
     while (!isClosed) {
-      const { data, isLast } = await nextEvents(source, forBrowser)
+      const { data, isLast } = await nextEvents(source)
       if (isClosed || res.writableEnded) return
       if (isLast) return void res.end(data)
       if (!res.write(data)) await new Promise((resolve) => (resume = () => resolve(undefined)))
@@ -78,9 +75,8 @@ function bodyOf(source, next) {
   )
 }
 
-/** Cuts only between events, as `openai` searches a partial one again for each piece. @param {string} events */
-function* piecesOf(events) {
-  const bytes = Buffer.from(events)
+/** Cuts only between events, as `openai` searches a partial one again for each piece. @param {Buffer} bytes */
+function* piecesOf(bytes) {
   for (let start = 0, end; start < bytes.length; start = end) {
     const found = bytes.indexOf('\n\n', start + PIECE_BYTES)
     end = found === -1 ? bytes.length : found + 2
@@ -88,17 +84,33 @@ function* piecesOf(events) {
   }
 }
 
-/** @param {Source} source @param {Record<string, string>} [headers] */
-function eventResponse(source, describe = forBrowser, headers) {
+/** @param {Source} source @param {() => Promise<{ bytes: Buffer, isLast: boolean }>} next @param {Record<string, string>} [headers] */
+function responseOf(source, next, headers) {
   const body = bodyOf(source, async () => {
-    const { data, isLast } = await nextEvents(source, describe)
+    const { bytes, isLast } = await next()
     // Backlogs that arrive together would be worked through in step, and their garbage would live long.
-    if (data.length > BACKLOG_LENGTH) await ownTurn()
-    return { pieces: piecesOf(data), isLast }
+    if (bytes.length > BACKLOG_LENGTH) await ownTurn()
+    return { pieces: piecesOf(bytes), isLast }
   })
   return new Response(body, { headers: { ...HEADERS, ...headers } })
+}
+
+/** @param {Source} source */
+const eventResponse = (source) =>
+  responseOf(source, () => nextEvents(source).then(({ data, isLast }) => ({ bytes: Buffer.from(data), isLast })))
+
+/**
+ * For a source of finished events, as bytes.
+ * @param {Source} source @param {(error: unknown) => string} describe Gives the error event, or throws.
+ * @param {Record<string, string>} headers
+ */
+function relayedEvents(source, describe, headers) {
+  /** @param {Uint8Array} [bytes] */
+  const next = (bytes) => ({ bytes: bytes ? Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length) : Buffer.of(), isLast: !bytes })
+  return responseOf(source, () => source.read().then(next, (error) => ({ bytes: Buffer.from(describe(error)), isLast: true })), headers)
 }
 
 exports.bodyOf = bodyOf
 exports.eventResponse = eventResponse
 exports.pipeEvents = pipeEvents
+exports.relayedEvents = relayedEvents

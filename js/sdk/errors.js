@@ -1,5 +1,6 @@
 'use strict'
 // A failed call in the form that each SDK turns into its own error, and does not retry.
+const native = require('../bridge/binding')
 const { ApiError } = require('../client/errors')
 
 /**
@@ -31,11 +32,8 @@ function statusOf({ code, status = 0 }) {
   return status >= 400 && status < 600 ? status : (STATUS[code] ?? 502)
 }
 
-/** The provider's own fields stay, as callers branch on them. @param {Failed} error */
-function bodyOf({ code, message, error }) {
-  const own = /** @type {{ code?: unknown }} */ (typeof error === 'object' && error !== null ? error : {})
-  return { error: { ...own, message, code: own.code ?? code } }
-}
+/** @param {Failed} error */
+const reportOf = (error) => JSON.stringify({ status: statusOf(error), code: error.code, message: error.message, error: error.error })
 
 /** @param {Failed} error @returns {Record<string, string>} */
 function headersOf({ code, requestId, retryAfter }) {
@@ -51,14 +49,14 @@ function headersOf({ code, requestId, retryAfter }) {
 /** For the providers' own SDKs, and LangChain on top of them. @type {Errors} */
 const httpErrors = {
   isThrowRetried: true,
-  answer(error) {
+  answer(error, url) {
     const status = statusOf(error)
-    if (status) return new Response(JSON.stringify(bodyOf(error)), { status, headers: headersOf(error) })
+    if (status) return new Response(native.sdkErrorBody(url, reportOf(error)), { status, headers: headersOf(error) })
     // The SDKs know a timeout by these words.
     return error.code === 'ETIMEDOUT' ? new Error('The call timed out', { cause: error }) : error
   },
-  interrupt(error) {
-    if (error instanceof ApiError) return JSON.stringify({ type: 'error', ...bodyOf(error) })
+  interrupt(error, url) {
+    if (error instanceof ApiError) return native.sdkErrorEvent(url, reportOf(error))
     throw error
   },
 }
@@ -69,15 +67,15 @@ const httpErrors = {
  * @param {Failed} error @param {string} url
  */
 function apiCallError(error, url) {
-  const data = bodyOf(error)
+  const responseBody = native.sdkErrorBody(url, reportOf(error))
   return Object.assign(new Error(error.message), {
     name: 'AI_APICallError',
     url,
     statusCode: statusOf(error),
     responseHeaders: headersOf(error),
-    responseBody: JSON.stringify(data),
+    responseBody,
     isRetryable: false,
-    data,
+    data: JSON.parse(responseBody),
     [Symbol.for('vercel.ai.error')]: true,
     [Symbol.for('vercel.ai.error.AI_APICallError')]: true,
   })

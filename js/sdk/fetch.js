@@ -1,11 +1,12 @@
 'use strict'
 // One `fetch` of an SDK as a call. Bodies cross as text or bytes: only the SDK parses them on this thread.
+const native = require('../bridge/binding')
 const { callOptionsJson } = require('../bridge/serialize')
 const { apiError, errorFrom, hide } = require('../client/errors')
 const { emitSafely } = require('../client/listeners')
 const { Form, admit, refuseInvalid, standInFor } = require('../client/perform')
-const { channelOf, sourceOf } = require('../client/stream')
-const { bodyOf, eventResponse } = require('../client/stream-events')
+const { sourceOf } = require('../client/stream')
+const { bodyOf, relayedEvents } = require('../client/stream-events')
 const { beginSdkTrace } = require('../client/trace')
 const { SdkCall } = require('./call')
 
@@ -57,27 +58,23 @@ async function responseOf(call, { url, body }, errors) {
   const outcome = /** @type {Exclude<import('../client/call').Outcome, import('../bridge/native').Go>} */ (await call.outcome())
   const meta = outcome.meta
   if (labels) Object.assign(meta, labels)
-  /** @param {Channel} channel */
-  const events = (channel) => eventResponse(sourceOf(channel), (error) => errors.interrupt(error, url), headersOf(meta))
-  /** @param {string} json @param {boolean} isStream */
-  const whole = (json, isStream) =>
-    isStream
-      ? events(channelOf(json, meta))
-      : new Response(json, { headers: { 'content-type': 'application/json', ...headersOf(meta) } })
+  /** @param {{ text: string, isStream: boolean }} reply */
+  const whole = ({ text, isStream }) =>
+    new Response(text, { headers: { 'content-type': isStream ? 'text/event-stream' : 'application/json', ...headersOf(meta) } })
 
   if (outcome.kind === 'streamOpened') {
     const channel = /** @type {Channel} */ (call.channel)
-    return outcome.head ? verbatim(channel, outcome.head) : events(channel)
+    return outcome.head ? verbatim(channel, outcome.head) : relayedEvents(sourceOf(channel), (error) => errors.interrupt(error, url), headersOf(meta))
   }
   if (outcome.kind === 'answer') {
     if (session.emitter.listenerCount('success') > 0) {
       emitSafely(session.emitter, 'success', hide(JSON.parse(call.attachment), 'meta', meta), meta.latency)
     }
-    return whole(call.attachment, outcome.isStream === true)
+    return whole(outcome.isStream ? native.sdkStandIn(url, String(body), call.attachment) : { text: call.attachment, isStream: false })
   }
   const request = meta.source === 'provider' ? undefined : JSON.parse(String(body))
   const standIn = await standInFor(call, Form.chat, request, errorFrom(outcome.failure, labels), outcome)
-  return whole(JSON.stringify(standIn), request.stream === true)
+  return whole(native.sdkStandIn(url, String(body), JSON.stringify(standIn)))
 }
 
 /**

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lru::LruCache;
 
-use super::digest::Digest;
+use crate::wire::digest::Digest;
 
 /// A count alone would let a few hundred large answers fill the memory.
 const MAX_BYTES: usize = 64 << 20;

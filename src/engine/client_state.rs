@@ -8,23 +8,23 @@ use rand_chacha::ChaCha8Rng;
 
 use super::cache::Cache;
 use super::config::ClientConfig;
-use super::digest::Digest;
 use super::endpoint::Endpoint;
 use super::event::{Event, Observer};
 use super::fleet::{FleetMember, Link};
 use super::provider::Provider;
 use super::report::Reporter;
 use super::services::Services;
-use super::stored_ids::StoredIds;
 use crate::policy::fleet::Outage;
 use crate::policy::hedge::HedgeBudget;
+use crate::wire::digest::Digest;
+use crate::wire::stored::Store;
 
 pub struct ClientState {
     pub services: Arc<Services>,
     pub providers: Vec<Arc<Provider>>,
     pub rng: Mutex<ChaCha8Rng>,
     pub cache: Option<Mutex<Cache>>,
-    pub stored_ids: OnceLock<Mutex<StoredIds>>,
+    store: OnceLock<Box<Mutex<Store>>>,
     pub hedge_budget: Mutex<HedgeBudget>,
 }
 
@@ -45,10 +45,15 @@ impl ClientState {
             providers: endpoints.into_iter().enumerate().map(provider).collect(),
             rng: Mutex::new(ChaCha8Rng::seed_from_u64(config.seed)),
             cache: (config.cache_capacity > 0).then(|| Mutex::new(Cache::new(config.cache_capacity))),
-            stored_ids: OnceLock::new(),
+            store: OnceLock::new(),
             hedge_budget: Mutex::new(HedgeBudget::new(config.hedge.map_or(0.0, |hedge| hedge.budget))),
             services,
         }
+    }
+
+    /// Made when first needed, as most clients never see a Responses request.
+    pub fn store(&self) -> &Mutex<Store> {
+        self.store.get_or_init(Box::default)
     }
 
     pub fn index_of(&self, name: &str) -> Result<usize, String> {

@@ -3,35 +3,49 @@
 
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue};
+use parking_lot::Mutex;
 use url::Url;
 
 use super::config::ProviderConfig;
-use super::digest::{Digest, digest};
 use super::failure::{Code, Failure, Outcome};
 use crate::net::{HttpRequest, Transport};
-use crate::wire::headers::{is_credential, names_a_secret};
+use crate::wire::digest::{Digest, digest};
+use crate::wire::headers::{LIST_HEADERS, is_credential, names_a_secret};
 use crate::wire::{Prepared, Request, catalog};
 
 /// People paste the URL of the request that they used to make.
-const PASTED_PATHS: [&str; 3] = ["/chat/completions", "/embeddings", "/messages"];
+const PASTED_PATHS: [&str; 4] = ["/chat/completions", "/embeddings", "/messages", "/responses"];
+/// A host that lacked /responses is asked again after this long, as it may have been upgraded.
+const RECHECK_RESPONSES: Duration = Duration::from_secs(3600);
 
 pub struct Endpoint {
     pub config: ProviderConfig,
     pub transport: Arc<dyn Transport>,
     /// The first path that was asked for, which nearly every later request has too.
     usual_url: OnceLock<(Cow<'static, str>, Url)>,
+    /// When the host last answered as chat what it had refused at /responses.
+    lacked_responses: Mutex<Option<Instant>>,
 }
 
 impl Endpoint {
     pub fn new(config: ProviderConfig, transport: Arc<dyn Transport>) -> Self {
-        Self { config, transport, usual_url: OnceLock::new() }
+        Self { config, transport, usual_url: OnceLock::new(), lacked_responses: Mutex::new(None) }
     }
 
     pub fn host(&self) -> &str {
         &self.config.base_url[url::Position::BeforeHost..url::Position::AfterPort]
+    }
+
+    pub fn lacks_responses(&self, now: Instant) -> bool {
+        self.lacked_responses.lock().is_some_and(|at| now < at + RECHECK_RESPONSES)
+    }
+
+    pub fn note_lack_of_responses(&self, now: Instant) {
+        *self.lacked_responses.lock() = Some(now);
     }
 
     /// The call's headers replace the provider's, and those the format's.
@@ -60,12 +74,16 @@ impl Endpoint {
                 headers.extend(more.clone());
             }
         }
-        let base = &self.config.base_url;
-        let (usual_path, usual_url) =
-            self.usual_url.get_or_init(|| (prepared.path.clone(), join(base, &prepared.path)));
+        for (name, value) in prepared.headers.iter().filter(|(name, _)| LIST_HEADERS.contains(&name.as_str())) {
+            if headers.get(name) != Some(value) {
+                headers.append(name, value.clone());
+            }
+        }
+        let url = || join(&self.config.base_url, prepared.foreign_base_ending, &prepared.path);
+        let (usual_path, usual_url) = self.usual_url.get_or_init(|| (prepared.path.clone(), url()));
         Ok(HttpRequest {
             method: prepared.method.clone(),
-            url: if *usual_path == prepared.path { usual_url.clone() } else { join(base, &prepared.path) },
+            url: if *usual_path == prepared.path { usual_url.clone() } else { url() },
             headers,
             body: prepared.body.clone(),
             is_repeatable: request.is_repeatable(),
@@ -124,10 +142,10 @@ pub fn parse_base_url(text: &str) -> Result<Url, &'static str> {
     Ok(url)
 }
 
-fn join(base: &Url, path: &str) -> Url {
-    let mut url = base.clone();
+fn join(base: &Url, without_ending: &str, path: &str) -> Url {
+    let (mut url, root) = (base.clone(), base.path().trim_end_matches('/'));
     let (path, query) = path.split_once('?').unwrap_or((path, ""));
-    url.set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
+    url.set_path(&[root.strip_suffix(without_ending).unwrap_or(root), path].concat());
     if !query.is_empty() {
         url.set_query(Some(&base.query().map_or_else(|| query.to_owned(), |own| format!("{own}&{query}"))));
     }
@@ -153,7 +171,7 @@ mod tests {
                 "https://h.test/d/x/chat/completions?api-version=1",
             ),
         ] {
-            assert_eq!(join(&parse_base_url(given).unwrap(), "/chat/completions").as_str(), expected);
+            assert_eq!(join(&parse_base_url(given).unwrap(), "", "/chat/completions").as_str(), expected);
         }
         for wrong in ["h.test/v1", "localhost:8080", "ftp://h.test", "https://me:secret@h.test"] {
             assert!(parse_base_url(wrong).is_err(), "{wrong}");

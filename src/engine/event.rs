@@ -1,9 +1,11 @@
 //! What the engine reports while calls run. A call's events go to its own observer, and the rest to its client's.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::failure::Failure;
 use crate::policy::health::HealthState;
+use crate::wire::Outline;
+use crate::wire::json::unescape;
 
 pub trait Observer: Send + Sync {
     /// May be called with one of the engine's locks held, so it must not call back.
@@ -103,14 +105,23 @@ pub struct AttemptEnd<'a> {
 }
 
 /// The parts of an answer that hold none of its content.
-#[derive(Deserialize, Serialize)]
+#[derive(Serialize)]
 pub struct ResponseOutline {
     id: Option<String>,
     model: Option<String>,
-    choices: Option<Vec<ChoiceOutline>>,
+    choices: Vec<ChoiceOutline>,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Serialize)]
 struct ChoiceOutline {
-    finish_reason: Option<String>,
+    finish_reason: String,
+}
+
+impl From<Outline<'_>> for ResponseOutline {
+    fn from(outline: Outline) -> Self {
+        let text = |escaped: &str| Some(unescape(escaped).into_owned()).filter(|text| !text.is_empty());
+        let reasons = outline.stop_reasons.into_iter().filter_map(text);
+        let choices = reasons.map(|finish_reason| ChoiceOutline { finish_reason }).collect();
+        Self { id: text(outline.id), model: text(outline.model), choices }
+    }
 }

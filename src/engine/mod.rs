@@ -4,7 +4,6 @@
 
 pub mod runtime;
 
-mod digest;
 mod failure;
 
 mod credentials;
@@ -17,7 +16,6 @@ mod cache;
 mod endpoint;
 mod fleet;
 mod report;
-mod stored_ids;
 
 mod lane;
 mod services;

@@ -143,7 +143,7 @@ pub async fn check_health(provider: &Arc<Provider>, observer: &Arc<dyn Observer>
         provider: provider.clone(),
         lane: route.membership.lane.clone(),
         route,
-        request: Request::probe(model.as_deref()),
+        request: provider.config().dialect.probe_request(model.as_deref(), None),
         options: CallOptions::standard(),
         timeout: provider.services.config.probes.timeout,
     };

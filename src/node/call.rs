@@ -48,7 +48,7 @@ pub async fn run(client: Arc<Client>, caller: Arc<Caller>, unread: Box<Unread>) 
     };
     match call.await {
         Ok(Reply::Answer(answer)) => Box::pin(post_answer(&caller, answer, delivery)).await,
-        Ok(Reply::Stream(stream)) => Box::pin(post_stream(&caller, stream)).await,
+        Ok(Reply::Stream(stream)) => Box::pin(post_stream(&caller, stream, delivery)).await,
         Err(failed) => post_failure(&caller, &failed),
     }
 }
@@ -121,12 +121,13 @@ async fn post_answer(caller: &Caller, Answer { json, meta }: Answer, delivery: D
     caller.post(Message::Answer { meta: &meta, json: &json, vectors });
 }
 
-async fn post_stream(caller: &Caller, mut stream: Box<ReplyStream>) {
+async fn post_stream(caller: &Caller, mut stream: Box<ReplyStream>, delivery: Delivery) {
     let mut reports = caller.bridge.replies(caller.call);
     caller.post(Message::StreamOpened { meta: &stream.meta(), head: stream.head() });
     let mut unread = 0.0;
     'stream: while let Some(chunks) = stream.next().await {
         let chunks = match chunks {
+            Chunks::Events(text) if matches!(delivery, Delivery::Unparsed { .. }) => Attachment::Bytes(text.into()),
             Chunks::Events(text) => Attachment::Text(text),
             Chunks::Bytes(bytes) => Attachment::Bytes(bytes),
         };

@@ -62,7 +62,7 @@ pub enum Message<'a> {
         meta: &'a Meta,
         head: Option<&'a Head>,
     },
-    /// JSON objects, joined by a comma and a line feed; or the bytes of a verbatim reply.
+    /// JSON objects, joined by a comma and a line feed; or bytes for an SDK.
     Chunks {
         bytes: usize,
         #[serde(skip)]

@@ -11,6 +11,12 @@ pub struct Profile {
     pub key_variables: &'static [&'static str],
     /// The name of its entry in `APIS`.
     pub api: &'static str,
+    /// Other entries of `APIS` whose formats it takes as they are.
+    pub(super) also_speaks: &'static [&'static str],
+    /// What Chat Completions would refuse can be sent to it as Responses.
+    pub(super) serves_responses: bool,
+    /// It fits each request to the model itself.
+    pub(super) is_gateway: bool,
     /// Its `x-ratelimit-*-requests` headers count a day, not a minute.
     pub requests_per_day: bool,
 
@@ -25,8 +31,9 @@ pub struct Profile {
     pub(super) max_temperature: Option<f64>,
     /// `n` must be 1.
     pub(super) single_choice: bool,
-    /// It serves OpenAI's reasoning models under their own names.
-    pub(super) reasoning_models: bool,
+    pub(super) no_json_schema: bool,
+    /// Its models think unless told not to, and cannot be made to call a tool while they do.
+    pub(super) thinks_unasked: bool,
     /// It takes `stream_options.include_usage`.
     pub(super) usage_on_request: bool,
 
@@ -34,6 +41,8 @@ pub struct Profile {
     pub(super) no_developer_role: bool,
     /// It refuses the fields that other providers add to their answers.
     pub(super) plain_messages: bool,
+    /// Its reasoning comes as `thinking` parts of the content, which any other provider refuses.
+    pub(super) thinking_parts: bool,
     /// It takes a `name` on `tool` messages only.
     pub(super) no_speaker_names: bool,
     /// It refuses a `user` message straight after a `tool` one, and a final `assistant` one.
@@ -47,7 +56,7 @@ pub(super) enum ToolIds {
     Any,
     UpTo40,
     NineAlphanumerics,
-    /// Letters, digits, `_` and `-`.
+    /// Up to 64 letters, digits, `_` and `-`.
     Word,
 }
 
@@ -68,6 +77,7 @@ pub(super) const OPENAI_ONLY: &[&str] =
     &["safety_identifier", "prompt_cache_retention", "prompt_cache_options", "verbosity"];
 /// Hints that no provider promises to follow.
 pub(super) const HINTS: &[&str] = &["seed", "prediction"];
+pub(super) const PENALTIES: &[&str] = &["frequency_penalty", "presence_penalty"];
 /// Features that some providers lack, at the values that SDKs send unasked. Only another value asks for something.
 pub(super) const NEUTRAL: &[Setting] = &[
     ("n", "1"),
@@ -93,6 +103,9 @@ const PLAIN: Profile = Profile {
     base_url: "",
     key_variables: &[],
     api: "openai",
+    also_speaks: &[],
+    serves_responses: false,
+    is_gateway: false,
     requests_per_day: false,
     renames: &[],
     embedding_renames: &[],
@@ -100,11 +113,13 @@ const PLAIN: Profile = Profile {
     omits_values: &[],
     max_temperature: None,
     single_choice: false,
-    reasoning_models: false,
+    no_json_schema: false,
+    thinks_unasked: false,
     usage_on_request: false,
     tool_ids: ToolIds::Any,
     no_developer_role: false,
     plain_messages: false,
+    thinking_parts: false,
     no_speaker_names: false,
     strict_order: false,
     tool_turn_proof: None,
@@ -113,7 +128,7 @@ const PLAIN: Profile = Profile {
 static GENERIC: Profile = PLAIN;
 
 /// Not asked for usage, nor always given the cap's new name: old `api-version`s refuse both.
-static AZURE: Profile = Profile { name: "azure", reasoning_models: true, tool_ids: ToolIds::UpTo40, ..PLAIN };
+static AZURE: Profile = Profile { name: "azure", serves_responses: true, tool_ids: ToolIds::UpTo40, ..PLAIN };
 const AZURE_DOMAINS: [&str; 5] = [
     ".openai.azure.com",
     ".openai.azure.us",
@@ -128,7 +143,7 @@ static NAMED: [Profile; 8] = [
         base_url: "https://api.openai.com/v1",
         key_variables: &["OPENAI_API_KEY"],
         renames: &[TO_MAX_COMPLETION_TOKENS],
-        reasoning_models: true,
+        serves_responses: true,
         usage_on_request: true,
         tool_ids: ToolIds::UpTo40,
         ..PLAIN
@@ -144,6 +159,7 @@ static NAMED: [Profile; 8] = [
         name: "gemini",
         base_url: "https://generativelanguage.googleapis.com/v1beta/openai",
         key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+        also_speaks: &["gemini"],
         omits: &[BOOKKEEPING, OPENAI_ONLY, HINTS],
         omits_values: &[NEUTRAL],
         usage_on_request: true,
@@ -154,6 +170,8 @@ static NAMED: [Profile; 8] = [
         name: "deepseek",
         base_url: "https://api.deepseek.com",
         key_variables: &["DEEPSEEK_API_KEY"],
+        no_json_schema: true,
+        thinks_unasked: true,
         renames: &[TO_MAX_TOKENS],
         usage_on_request: true,
         no_developer_role: true,
@@ -175,6 +193,7 @@ static NAMED: [Profile; 8] = [
         name: "openrouter",
         base_url: "https://openrouter.ai/api/v1",
         key_variables: &["OPENROUTER_API_KEY"],
+        is_gateway: true,
         ..PLAIN
     },
     Profile {
@@ -189,6 +208,7 @@ static NAMED: [Profile; 8] = [
         tool_ids: ToolIds::NineAlphanumerics,
         no_developer_role: true,
         plain_messages: true,
+        thinking_parts: true,
         no_speaker_names: true,
         strict_order: true,
         ..PLAIN
@@ -197,6 +217,7 @@ static NAMED: [Profile; 8] = [
         name: "holysheep",
         base_url: "https://api.holysheep.ai/v1",
         key_variables: &["HOLYSHEEP_API_KEY"],
+        is_gateway: true,
         ..PLAIN
     },
 ];

@@ -10,14 +10,19 @@ use http::{HeaderMap, Method};
 use serde_json::{Map, Value};
 
 use super::apis::{APIS, Api};
-use super::body::TOKEN_CAPS;
+use super::body::Body;
 use super::catalog::Profile;
-use super::edits::{Edits, escaped};
-use super::embeddings;
-use super::format::{Format, KeyHeader, Target, Untranslatable};
-use super::json::quote;
+use super::chat::Chat;
+use super::defaults;
+use super::edits::Edits;
+use super::embeddings::Embeddings;
+use super::format::{Format, KeyHeader, Target, Translator, Written};
+use super::json::tree;
+use super::models::Model;
+use super::neutral::Untranslatable;
 use super::reader::Reader;
-use super::request::{Operation, Request, Route};
+use super::request::{Operation, Request};
+use super::responses::Responses;
 
 #[derive(Clone, Debug)]
 pub struct Dialect {
@@ -25,6 +30,8 @@ pub struct Dialect {
     pub profile: &'static Profile,
     /// The endpoint's `body` option: added where the request lacks the field; null removes it.
     pub defaults: Map<String, Value>,
+    /// The host has answered 404 to /responses.
+    lacks_responses: bool,
 }
 
 /// A request as one provider gets it. Cheap to clone.
@@ -33,7 +40,9 @@ pub struct Prepared {
     pub method: Method,
     /// Under the base URL. May hold a query.
     pub path: Cow<'static, str>,
-    /// The format's own. The endpoint's and the call's replace them.
+    /// An ending that the base URL loses first, if it has it.
+    pub foreign_base_ending: &'static str,
+    /// The format's own, and those that the caller's SDK sent for it.
     pub headers: HeaderMap,
     pub key_header: KeyHeader,
     pub body: Bytes,
@@ -46,104 +55,178 @@ impl Dialect {
     /// With no `api`, the profile's own.
     pub fn new(api: Option<&'static Api>, profile: &'static Profile, defaults: Map<String, Value>) -> Self {
         let api = api.or_else(|| APIS.iter().find(|api| api.name == profile.api)).unwrap_or(&APIS[0]);
-        Self { api, profile, defaults }
+        Self { api, profile, defaults, lacks_responses: false }
+    }
+
+    /// The same provider, should it turn out to lack /responses. `None` if it has nothing else.
+    pub fn without_responses(&self) -> Option<Self> {
+        (self.speaks(&Responses) && self.speaks(&Chat)).then(|| Self { lacks_responses: true, ..self.clone() })
+    }
+
+    /// Whether it takes the request in the format that it was written in.
+    pub fn takes_as_written(&self, request: &Request) -> bool {
+        self.speaks(request.format())
+            || (request.is_in(&Chat) && self.speaks(&Responses) && request.verbatim().is_some())
     }
 
     /// Writes the request with `model` in place of its own. The body is not copied if nothing changes.
     pub fn prepare(&self, request: &Request, model: Option<&str>) -> Result<Prepared, Untranslatable> {
-        let (format, method, path, body) = match request.route() {
-            Route::Verbatim { method, path, body } => {
-                (self.api.formats[0], method.clone(), path.clone().into(), body.clone())
-            }
-            Route::Format(own) => {
-                let format = self.format_for(request, *own)?;
-                let target = Target { profile: self.profile, defaults: &self.defaults };
-                (format, Method::POST, format.path().into(), format.write_request(self.edit(request, model), &target)?)
-            }
-        };
-        // Usage that only we asked for would surprise a caller that reads `choices[0]` of every chunk.
-        let hides_usage = self.profile.usage_on_request
-            && request.body().at("stream_options").get("include_usage").is_none()
-            && !self.defaults.contains_key("stream_options");
-        let reader = Reader { request: request.clone(), format, hides_usage };
-        Ok(Prepared {
-            method,
-            path,
-            headers: format.headers(),
-            key_header: format.key_header(),
-            body,
-            omitted: Vec::new(),
-            reader,
-        })
+        let own = request.format();
+        if let Some(verbatim) = request.verbatim() {
+            let format = if self.speaks(own) { own } else { self.api.formats[0] };
+            let prepared = self.start(request, format, verbatim.path.clone().into());
+            return Ok(Prepared { method: verbatim.method.clone(), body: verbatim.body.clone(), ..prepared });
+        }
+        let usual = if self.speaks(own) { own } else { self.api.formats[0] };
+        let has_alternative = self.profile.serves_responses && self.speaks(&Responses) && usual.name() == Chat.name();
+        let prepared = self.prepare_in(usual, request, model, has_alternative);
+        prepared
+            .or_else(|why| if has_alternative { self.prepare_in(&Responses, request, model, false) } else { Err(why) })
     }
 
-    /// The cap on the answer's tokens: the request's, else the endpoint's.
-    pub fn max_output(&self, request: &Request) -> Option<u32> {
-        let default = || TOKEN_CAPS.iter().find_map(|name| self.defaults.get(*name)?.as_u64()?.try_into().ok());
-        request.max_output().or_else(default).filter(|_| request.is_chat_completion())
+    /// Whether it has any format for the request. `prepare` may still refuse what is in it.
+    pub fn can_serve(&self, request: &Request) -> bool {
+        let translates = request.format().translator().is_some() && self.api.formats[0].translator().is_some();
+        self.takes_as_written(request) || (translates && !request.is_pinned())
+    }
+
+    /// The smallest question that shows whether it answers: of the kind of `like`, which a model's name does not
+    /// always show.
+    pub fn probe_request(&self, model: Option<&str>, like: Option<&Request>) -> Request {
+        let is_embeddings = like.is_some_and(|request| request.operation() == Operation::Embeddings)
+            || model.is_some_and(|model| model.contains("embed"));
+        Request::probe_in(if is_embeddings { &Embeddings } else { self.api.formats[0] }, model)
     }
 
     /// What has limits and outages of its own beside the model: a service tier other than the standard one, or the
     /// first part of a verbatim path, so that /images or /audio do not slow chat down.
     pub fn section<'a>(&self, request: &'a Request) -> Option<&'a str> {
-        if let Route::Verbatim { path, .. } = request.route() {
-            return path.split(['/', '?']).nth(1);
+        if let Some(verbatim) = request.verbatim() {
+            return verbatim.path.split(['/', '?']).nth(1);
         }
         let own = request.body().at("service_tier").escaped();
         let tier = own.or_else(|| self.defaults.get("service_tier")?.as_str())?;
         ["flex", "priority", "scale"].into_iter().find(|known| *known == tier)
     }
 
+    /// The cap on the answer's tokens: the request's, else the endpoint's.
+    pub fn max_output(&self, request: &Request) -> Option<u32> {
+        let default = || defaults::token_cap(&self.defaults)?.try_into().ok();
+        request.max_output().or_else(default).filter(|_| request.operation() == Operation::Chat)
+    }
+
     /// Whose API this is, as traces name it.
     pub fn vendor(&self) -> &'static str {
-        if self.profile.is_generic() { self.api.name } else { self.profile.name }
+        match (self.profile.is_generic(), self.api.name) {
+            (false, _) => self.profile.name,
+            (true, "responses") => "openai",
+            (true, api) => api,
+        }
     }
 
     pub fn key_header(&self) -> KeyHeader {
         self.api.formats[0].key_header()
     }
 
-    fn format_for(&self, request: &Request, own: &dyn Format) -> Result<&'static dyn Format, Untranslatable> {
-        match self.api.formats.iter().find(|format| format.path() == own.path()) {
-            Some(same) => Ok(*same),
-            None if request.is_chat_completion() => Ok(self.api.formats[0]),
-            None => Err(Untranslatable(format!("api '{}' serves chat completions only", self.api.name))),
+    fn speaks(&self, format: &dyn Format) -> bool {
+        let also = APIS.iter().filter(|api| self.profile.also_speaks.contains(&api.name));
+        let is_listed = also.chain([self.api]).flat_map(|api| api.formats).any(|own| own.name() == format.name());
+        is_listed && !(self.lacks_responses && format.name() == Responses.name())
+    }
+
+    fn start(&self, request: &Request, format: &'static dyn Format, path: Cow<'static, str>) -> Prepared {
+        let mut headers = format.headers();
+        if request.is_in(format) {
+            headers.extend(request.own_headers().clone());
+        }
+        // Usage that only we asked for would surprise a caller that reads `choices[0]` of every chunk.
+        let hides_usage = self.profile.usage_on_request
+            && request.body().at("stream_options").get("include_usage").is_none()
+            && !self.defaults.contains_key("stream_options");
+        Prepared {
+            method: Method::POST,
+            path,
+            foreign_base_ending: format.foreign_base_ending(),
+            headers,
+            key_header: format.key_header(),
+            body: Bytes::new(),
+            omitted: Vec::new(),
+            reader: Reader { request: request.clone(), format, hides_usage },
         }
     }
 
-    fn edit<'a>(&'a self, request: &'a Request, model: Option<&str>) -> Edits<'a> {
+    fn prepare_in(
+        &self,
+        format: &'static dyn Format,
+        request: &Request,
+        model: Option<&str>,
+        has_alternative: bool,
+    ) -> Result<Prepared, Untranslatable> {
+        let (model_name, is_stream, is_native) =
+            (model.or(request.model()), request.is_stream(), request.is_in(format));
+        // A gateway or an unknown host may serve anything under any name, so what was written for it is not touched.
+        let is_known = !is_native || !(self.profile.is_generic() || self.profile.is_gateway);
+        let model = model_name.filter(|_| is_known).map_or(Model::UNKNOWN, Model::named);
+        let target =
+            Target { profile: self.profile, defaults: &self.defaults, model_name, model, is_stream, has_alternative };
+        let mut prepared = self.start(request, format, format.path(model_name.unwrap_or_default(), is_stream));
+
+        let translated;
+        let mut edits = match (request.format().translator(), format.translator()) {
+            _ if is_native => Edits::of(request.body()),
+            (Some(from), Some(to)) => {
+                translated = self.translate(request, from, to, &target, &mut prepared)?;
+                Edits::of(&translated)
+            }
+            _ => {
+                return Err(Untranslatable(format!(
+                    "api '{}' does not serve {}",
+                    self.api.name,
+                    request.format().name()
+                )));
+            }
+        };
+        // `body` is written in the terms of Chat Completions and embeddings.
+        if format.name() == Chat.name() || request.operation() == Operation::Embeddings {
+            defaults::apply(&self.defaults, &mut edits, request.operation());
+        }
+        format.fit(&mut edits, &target)?;
+        prepared.omitted.extend(edits.take_omitted());
+        prepared.body = edits.into_bytes();
+        Ok(prepared)
+    }
+
+    fn translate(
+        &self,
+        request: &Request,
+        from: &dyn Translator,
+        to: &dyn Translator,
+        target: &Target,
+        prepared: &mut Prepared,
+    ) -> Result<Body, Untranslatable> {
         let mut edits = Edits::of(request.body());
-        if let Some(model) = model.filter(|&model| request.model() != Some(model)) {
-            edits.set("model", quote(model));
+        if request.is_in(&Chat) {
+            defaults::apply(&self.defaults, &mut edits, Operation::Chat);
+        } else {
+            defaults::remove(&self.defaults, &mut edits);
         }
-        let takes_defaults = request.is_chat_completion() || request.operation() == Operation::Embeddings;
-        // Only the call can say whether its answer is read as a stream.
-        let defaults = self.defaults.iter().filter(|(name, _)| takes_defaults && *name != "stream");
-        // Removals come first, so that { max_completion_tokens: null, max_tokens: 500 } always leaves a cap.
-        for (name, _) in defaults.clone().filter(|(_, value)| value.is_null()) {
-            edits.remove(escaped(name));
+        let given =
+            tree(&edits.to_json()).ok_or_else(|| Untranslatable("the request has a number out of range".into()))?;
+        let mut conversation = from.read_request(given)?;
+        conversation.max_tokens = conversation.max_tokens.or_else(|| defaults::token_cap(&self.defaults));
+        let Written { mut body, headers } = to.write_request(&mut conversation, target)?;
+        if target.is_stream {
+            body["stream"] = true.into();
         }
-        for (name, value) in defaults.filter(|(_, value)| !value.is_null()) {
-            let name = escaped(name);
-            if edits.get(&name).is_none() && self.default_applies(&name, &edits, request.operation()) {
-                edits.set(name, value.to_string());
-            }
-        }
-        edits
+        prepared.headers.extend(headers);
+        prepared.omitted.extend(conversation.omitted);
+        Body::parse(body.to_string()).map_err(Untranslatable)
     }
+}
 
-    /// A default must not make a valid request invalid.
-    fn default_applies(&self, name: &str, edits: &Edits, operation: Operation) -> bool {
-        match name {
-            "user" => true,
-            _ if embeddings::FIELDS.contains(&name) => operation == Operation::Embeddings,
-            _ if operation == Operation::Embeddings => false,
-            _ if TOKEN_CAPS.contains(&name) => TOKEN_CAPS.iter().all(|cap| edits.get(cap).is_none()),
-            "stream_options" => edits.get("stream") == Some("true"),
-            "tool_choice" | "parallel_tool_calls" => {
-                edits.get("tools").is_some() || self.defaults.contains_key("tools")
-            }
-            _ => true,
-        }
+impl Prepared {
+    /// Whether a 404 may mean only that the host lacks /responses.
+    pub fn is_for_responses(&self) -> bool {
+        self.reader.format.name() == Responses.name() && self.reader.request.verbatim().is_none()
     }
 }

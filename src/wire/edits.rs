@@ -6,24 +6,30 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 
-use super::body::Body;
-use super::json;
+use super::body::{Body, place};
+use super::json::{self, NULL, Raw};
 
 /// Names are as they stand between quotes in JSON; values are raw JSON.
 pub struct Edits<'a> {
     body: &'a Body,
     /// One entry per name. `None` removes the field.
     edits: Vec<(Cow<'a, str>, Option<Cow<'a, str>>)>,
+    omitted: Vec<String>,
 }
 
 impl<'a> Edits<'a> {
     pub fn of(body: &'a Body) -> Self {
-        Edits { body, edits: Vec::new() }
+        Edits { body, edits: Vec::new(), omitted: Vec::new() }
     }
 
     /// To providers a null field is an absent one, and so it is here.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.edit(name).unwrap_or_else(|| self.body.field(name)).filter(|raw| *raw != "null")
+    }
+
+    /// A field, or null.
+    pub fn at(&self, name: &str) -> Raw<'_> {
+        self.get(name).map_or(NULL, Raw)
     }
 
     pub fn number(&self, name: &str) -> Option<f64> {
@@ -41,6 +47,24 @@ impl<'a> Edits<'a> {
         }
     }
 
+    /// Removes a field that the caller meant, and so should hear of.
+    pub fn omit(&mut self, name: &'a str) {
+        if self.get(name).is_some() {
+            self.omitted.push(name.into());
+        }
+        self.remove(name);
+    }
+
+    pub fn take_omitted(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.omitted)
+    }
+
+    pub fn set_model(&mut self, model: Option<&str>) {
+        if let Some(model) = model.filter(|&model| json::unescape(self.at("model").word()) != model) {
+            self.set("model", json::quote(model));
+        }
+    }
+
     /// Where both names are present, `to` keeps its value.
     pub fn rename(&mut self, from: &'a str, to: &'a str) {
         if let (Some(raw), None) = (self.get(from), self.get(to)) {
@@ -54,6 +78,13 @@ impl<'a> Edits<'a> {
     }
 
     pub fn to_json(&self) -> String {
+        // With only its model changed, a request stays as it was written, white space and all.
+        if let [(name, Some(new))] = &self.edits[..]
+            && let Some(old) = self.body.field(name)
+        {
+            let (json, place) = (self.body.json(), place(self.body.json(), old));
+            return [&json[..place.start], new, &json[place.end..]].concat();
+        }
         let kept = self.body.fields().filter(|(name, _)| self.edit(name).is_none());
         json::object(kept.chain(self.edits.iter().filter_map(|(name, raw)| Some((name.as_ref(), raw.as_deref()?)))))
     }
@@ -73,6 +104,5 @@ pub fn escaped(name: &str) -> Cow<'_, str> {
     if name.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
         return name.into();
     }
-    let quoted = json::quote(name);
-    quoted[1..quoted.len() - 1].to_owned().into()
+    json::escape(name).into()
 }

@@ -175,6 +175,11 @@ fn first_escape(text: &str) -> (Option<char>, usize) {
     (Some(character), 2)
 }
 
+/// The inside of a string that holds `text`.
+pub fn escape(text: &str) -> String {
+    Raw(&quote(text)).word().into()
+}
+
 pub fn quote(text: &str) -> String {
     serde_json::to_string(text).unwrap_or_default()
 }

@@ -1,11 +1,12 @@
-//! Reads a provider's reply to one prepared request.
+//! Reads a provider's reply to one prepared request, and gives it in the caller's format.
 
-use super::chat::Assembler;
+use super::chat::Chat;
 use super::classify::Refusal;
 use super::format::Format;
 use super::reply::{self, Answer};
 use super::request::{Operation, Request};
 use super::stream::StreamReader;
+use super::translation::{Translation, translate_whole};
 
 #[derive(Clone)]
 pub struct Reader {
@@ -22,11 +23,26 @@ impl Reader {
             reply::open(&text)?;
             return Ok(Answer { json: text, usage: None });
         }
-        self.format.read_reply(text, self.request.body())
+        let usage = self.format.read_reply(&text, self.request.body())?;
+        if self.is_native() {
+            return Ok(Answer { json: text, usage });
+        }
+        Ok(Answer { json: translate_whole(&text, self.format, self.request.format(), self.request.body())?, usage })
     }
 
     pub fn stream(&self) -> StreamReader {
-        let assembler = self.request.is_chat_completion().then(Assembler::default);
-        StreamReader::new(self.format.event_reader(), assembler, self.hides_usage)
+        // Nothing else streams, so the default is never used.
+        let (format, request) = (self.request.format(), self.request.body());
+        let answers = format.answers().unwrap_or(&Chat);
+        let events = match (!self.is_native()).then(|| Translation::between(self.format, format, request)).flatten() {
+            Some(translation) => Box::new(translation),
+            None => answers.event_reader(),
+        };
+        StreamReader::new(events, answers.assembler(), self.request.framing(), self.hides_usage)
+    }
+
+    /// Whether the provider speaks the caller's format.
+    pub fn is_native(&self) -> bool {
+        self.request.is_in(self.format)
     }
 }

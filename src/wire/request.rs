@@ -7,17 +7,19 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::Method;
+use http::{HeaderMap, Method};
 
-use super::body::{Body, TOKEN_CAPS};
-use super::chat::{self, Chat};
+use super::body::Body;
+use super::chat::Chat;
 use super::embeddings::Embeddings;
-use super::format::Format;
-use super::json::{Raw, unescape};
-use super::responses::{Responses, state};
+use super::format::{Demand, Format, InUrl, Outline};
+use super::framing::Framing;
+use super::json::{self, Raw, unescape};
+use super::stop::Stop;
 use super::tokens::{self, Bound};
 
-const PROMPT_FIELDS: [&str; 6] = ["messages", "input", "tools", "instructions", "prompt", "functions"];
+const PROMPT_FIELDS: [&str; 9] =
+    ["messages", "input", "tools", "instructions", "prompt", "functions", "system", "contents", "systemInstruction"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
@@ -28,14 +30,21 @@ pub enum Operation {
     Verbatim,
 }
 
-pub(super) enum Route {
-    Format(&'static dyn Format),
-    /// `path` includes the query.
-    Verbatim {
-        method: Method,
-        path: String,
-        body: Bytes,
-    },
+/// What an SDK said outside its body.
+#[derive(Clone, Default)]
+pub(super) struct FromSdk {
+    pub in_url: InUrl,
+    /// Those of `Format::own_headers`.
+    pub headers: HeaderMap,
+    pub verbatim: Option<Verbatim>,
+}
+
+#[derive(Clone)]
+pub(super) struct Verbatim {
+    pub method: Method,
+    /// With the query.
+    pub path: String,
+    pub body: Bytes,
 }
 
 /// Cheap to clone.
@@ -43,10 +52,11 @@ pub(super) enum Route {
 pub struct Request(Arc<Parts>);
 
 struct Parts {
-    operation: Operation,
-    route: Route,
+    /// For a verbatim request, that of its SDK.
+    format: &'static dyn Format,
     /// Empty for a verbatim body that is not a JSON object.
     body: Body,
+    sdk: Option<Box<FromSdk>>,
     model: Option<Box<str>>,
     prompt_tokens: u32,
     is_pinned: bool,
@@ -54,78 +64,52 @@ struct Parts {
 
 impl Request {
     pub fn chat(json: String) -> Result<Self, String> {
-        Self::of_chat(Body::parse(json)?)
+        Self::checked(&Chat, Body::parse(json)?, None)
     }
 
     pub fn embeddings(json: String) -> Result<Self, String> {
-        Self::of_embeddings(Body::parse(json)?)
+        Self::checked(&Embeddings, Body::parse(json)?, None)
     }
 
     /// Chat or embeddings, by what it holds.
     pub fn batch_item(json: String) -> Result<Self, String> {
         let body = Body::parse(json)?;
-        if body.field("input").is_some() && body.field("messages").is_none() {
-            return Self::of_embeddings(body);
+        let is_embeddings = body.field("input").is_some() && body.field("messages").is_none();
+        Self::checked(if is_embeddings { &Embeddings } else { &Chat }, body, None)?.without_stream()
+    }
+
+    pub(super) fn probe_in(format: &'static dyn Format, model: Option<&str>) -> Self {
+        let body = |json: &str| Body::parse(json.into()).expect("the probes are JSON objects");
+        if model.is_some() {
+            return Self::new(format, body(format.probe()), None);
         }
-        Self::of_chat(body)?.without_stream()
+        let verbatim = Some(Verbatim { method: Method::GET, path: "/models".into(), body: Bytes::new() });
+        Self::new(format, body("{}"), Some(FromSdk { verbatim, ..FromSdk::default() }))
     }
 
-    /// The smallest question that shows whether a provider answers.
-    pub fn probe(model: Option<&str>) -> Self {
-        let body = |json: &str| Body::parse(json.into()).expect("these constants are JSON objects");
-        match model {
-            Some(model) if model.contains("embed") => Self::embeddings_probe(),
-            Some(_) => {
-                let chat = body(r#"{"messages":[{"role":"user","content":"hi"}],"max_tokens":1}"#);
-                Self::new(Operation::Chat, Route::Format(&Chat), chat)
-            }
-            None => {
-                let route = Route::Verbatim { method: Method::GET, path: "/models".into(), body: Bytes::new() };
-                Self::new(Operation::Verbatim, route, body("{}"))
-            }
-        }
-    }
-
-    /// The same, of this request's kind, which a model's name does not always show.
-    pub fn probe_like(&self, model: Option<&str>) -> Self {
-        if self.operation() == Operation::Embeddings { Self::embeddings_probe() } else { Self::probe(model) }
-    }
-
-    fn embeddings_probe() -> Self {
-        Self::embeddings(r#"{"input":"hi"}"#.into()).expect("it has an input")
-    }
-
-    pub(super) fn new(operation: Operation, route: Route, body: Body) -> Self {
-        let model = body.at("model").escaped().filter(|model| !model.is_empty()).map(|model| unescape(model).into());
+    pub(super) fn new(format: &'static dyn Format, body: Body, sdk: Option<FromSdk>) -> Self {
+        let in_url = sdk.as_ref().and_then(|sdk| sdk.in_url.model.as_deref());
+        let model = in_url.or(body.at("model").escaped()).filter(|model| !model.is_empty());
+        let model = model.map(|model| unescape(model).into());
         let prompt = PROMPT_FIELDS.iter().filter_map(|name| body.field(name));
         let prompt_tokens = prompt.map(|json| tokens::estimate(json, Bound::Likely)).sum::<u64>();
-        let is_pinned = match &route {
-            Route::Format(format) => format.path() == Responses.path() && state::refers_to_state(&body),
-            Route::Verbatim { .. } => true,
-        };
         let prompt_tokens = prompt_tokens.try_into().unwrap_or(u32::MAX);
-        Self(Arc::new(Parts { operation, route, body, model, prompt_tokens, is_pinned }))
+        let is_pinned = sdk.as_ref().is_some_and(|sdk| sdk.verbatim.is_some()) || format.is_pinned(&body);
+        Self(Arc::new(Parts { format, body, sdk: sdk.map(Box::new), model, prompt_tokens, is_pinned }))
     }
 
-    fn of_chat(body: Body) -> Result<Self, String> {
-        match body.at("messages").listed() {
-            None => Err("messages must be an array, such as [{ role: 'user', content: 'Hello' }]".into()),
-            Some("") => Err("messages must hold at least one message".into()),
-            Some(_) => Self::new(Operation::Chat, Route::Format(&Chat), body).with_valid_stream(),
+    pub(super) fn checked(format: &'static dyn Format, body: Body, sdk: Option<FromSdk>) -> Result<Self, String> {
+        format.check(&body)?;
+        // A lenient provider would stream, and its answer would count against it as garbage.
+        if !matches!(body.at("stream").0, "true" | "false" | "null") {
+            return Err("stream must be true or false".into());
         }
+        let request = Self::new(format, body, sdk);
+        if request.operation() == Operation::Embeddings { request.without_stream() } else { Ok(request) }
     }
 
-    fn of_embeddings(body: Body) -> Result<Self, String> {
-        body.field("input").ok_or("an embeddings request needs an input")?;
-        Self::new(Operation::Embeddings, Route::Format(&Embeddings), body).with_valid_stream()?.without_stream()
-    }
-
-    /// A lenient provider would stream, and its answer would count against it as garbage.
-    fn with_valid_stream(self) -> Result<Self, String> {
-        match self.field("stream") {
-            None | Some("true" | "false" | "null") => Ok(self),
-            Some(_) => Err("stream must be true or false".into()),
-        }
+    pub(super) fn with_body(&self, json: String) -> Result<Self, String> {
+        Ok(Self::new(self.format(), Body::parse(json)?, self.0.sdk.as_deref().cloned()))
     }
 
     /// For the calls that have no way to return a stream.
@@ -133,24 +117,36 @@ impl Request {
         if self.is_stream() { Err("only chatCompletion(request) can stream".into()) } else { Ok(self) }
     }
 
-    pub(super) fn route(&self) -> &Route {
-        &self.0.route
+    pub(super) fn format(&self) -> &'static dyn Format {
+        self.0.format
+    }
+
+    pub(super) fn is_in(&self, format: &dyn Format) -> bool {
+        self.format().name() == format.name()
     }
 
     pub(super) fn body(&self) -> &Body {
         &self.0.body
     }
 
-    pub(super) fn is_chat_completion(&self) -> bool {
-        self.is_in(&Chat)
+    pub(super) fn verbatim(&self) -> Option<&Verbatim> {
+        self.0.sdk.as_ref()?.verbatim.as_ref()
     }
 
-    fn is_in(&self, format: &dyn Format) -> bool {
-        matches!(self.route(), Route::Format(own) if own.path() == format.path())
+    pub(super) fn own_headers(&self) -> HeaderMap {
+        self.0.sdk.as_ref().map(|sdk| sdk.headers.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn framing(&self) -> Framing {
+        self.format().answers().filter(|_| self.0.sdk.is_some()).map_or(Framing::List, Framing::Events)
     }
 
     pub fn operation(&self) -> Operation {
-        self.0.operation
+        match self.format().answers() {
+            _ if self.verbatim().is_some() => Operation::Verbatim,
+            Some(_) => Operation::Chat,
+            None => Operation::Embeddings,
+        }
     }
 
     pub fn json(&self) -> &str {
@@ -159,7 +155,16 @@ impl Request {
 
     /// The bytes that it holds.
     pub fn size(&self) -> usize {
-        self.json().len() + if let Route::Verbatim { body, .. } = self.route() { body.len() } else { 0 }
+        self.json().len() + self.verbatim().map_or(0, |verbatim| verbatim.body.len())
+    }
+
+    /// All that its answer depends on, for a cache's key.
+    pub fn identity(&self) -> impl Iterator<Item = &[u8]> {
+        let headers = self.0.sdk.iter().flat_map(|sdk| sdk.headers.values()).map(|value| value.as_bytes());
+        [self.format().name(), self.model().unwrap_or_default(), self.json()]
+            .map(str::as_bytes)
+            .into_iter()
+            .chain(headers)
     }
 
     /// A top-level field as raw JSON.
@@ -177,13 +182,12 @@ impl Request {
     }
 
     pub fn is_stream(&self) -> bool {
-        self.field("stream") == Some("true")
+        self.field("stream") == Some("true") || self.0.sdk.as_ref().is_some_and(|sdk| sdk.in_url.is_stream)
     }
 
-    /// The cap on the answer's tokens, under any of its names. llama.cpp's -1 means that there is none.
+    /// The cap on the answer's tokens.
     pub fn max_output(&self) -> Option<u32> {
-        let cap = TOKEN_CAPS.iter().find_map(|name| self.field(name)?.parse::<f64>().ok())?;
-        (cap >= 0.0).then_some(cap as u32)
+        self.format().max_output(self.body()).filter(|&cap| cap >= 0.0).map(|cap| cap as u32)
     }
 
     /// What a provider's rate limit is likely to charge for the prompt.
@@ -198,15 +202,18 @@ impl Request {
 
     /// False where a second copy could create a second job or file.
     pub fn is_repeatable(&self) -> bool {
-        !matches!(self.route(), Route::Verbatim { method, .. } if !method.is_idempotent())
+        self.verbatim().map_or_else(|| self.field("background") != Some("true"), |it| it.method.is_idempotent())
     }
 
     pub fn is_cacheable(&self) -> bool {
-        self.is_chat_completion() || self.operation() == Operation::Embeddings
+        !self.is_pinned()
     }
 
+    /// An answer that is empty, or cut by its cap or a filter, must not stand in for a good one.
     pub fn may_cache(&self, answer: &str) -> bool {
-        self.is_cacheable() && (!self.is_chat_completion() || chat::is_usable(answer, self.wants_json()))
+        let is_whole = |reason: &&str| matches!(Stop::of(reason), Stop::End | Stop::ToolCalls);
+        let is_good = |outline: Outline| outline.stop_reasons.iter().all(is_whole) && self.is_met_by(&outline);
+        self.is_cacheable() && (self.operation() == Operation::Embeddings || is_good(self.outline(answer)))
     }
 
     pub fn can_truncate(&self) -> bool {
@@ -215,36 +222,31 @@ impl Request {
 
     /// The built-in quality check. `None` for a request whose answer is not scored.
     pub fn is_usable(&self, answer: &str) -> Option<bool> {
-        (self.is_chat_completion() && !self.is_stream()).then(|| chat::is_usable(answer, self.wants_json()))
+        (self.is_chat_completion() && !self.is_stream()).then(|| self.is_met_by(&self.outline(answer)))
     }
 
-    /// False if the caller will parse the answer, so that a fallback's prose cannot stand in for it.
+    /// Whether a fallback's prose can stand in for the answer.
     pub fn takes_prose(&self) -> bool {
-        let forces_call = |choice: Raw| {
-            !matches!(choice.0, "null" | "\"auto\"" | "\"none\"")
-                && choice.at("allowed_tools").at("mode").word() != "auto"
-        };
-        let forces_call = ["tool_choice", "function_call"].iter().any(|name| forces_call(self.body().at(name)));
-        self.is_chat_completion() && !self.wants_json() && !forces_call
+        self.operation() == Operation::Chat && !self.is_pinned() && self.format().demand(self.body()) == Demand::Prose
     }
 
-    fn wants_json(&self) -> bool {
-        self.body().at("response_format").at("type").word().starts_with("json")
+    pub fn outline<'a>(&self, answer: &'a str) -> Outline<'a> {
+        let of_vectors = || Outline { model: Raw(answer).at("model").word(), ..Outline::default() };
+        self.format().answers().map_or_else(of_vectors, |answers| answers.outline(answer))
     }
 
-    /// The ids of the stored responses and items that it names.
-    pub fn references(&self) -> Vec<&str> {
-        let response = match self.route() {
-            Route::Format(_) if !self.is_in(&Responses) => return Vec::new(),
-            Route::Format(_) => self.body().at("previous_response_id").escaped(),
-            Route::Verbatim { path, .. } => path.strip_prefix("/responses/").and_then(|id| id.split(['/', '?']).next()),
-        };
-        response.into_iter().chain(state::ids_in(self.body().at("input").0)).collect()
+    fn is_chat_completion(&self) -> bool {
+        self.is_in(&Chat) && self.verbatim().is_none()
     }
 
-    /// The ids that a later request may name, in all or part of the answer.
-    pub fn stored_ids<'a>(&self, answer: &'a str) -> Vec<&'a str> {
-        if self.is_in(&Responses) { state::ids_in(answer).collect() } else { Vec::new() }
+    /// Whether the answer says something, and the JSON that it owes parses.
+    fn is_met_by(&self, answer: &Outline) -> bool {
+        let text = unescape(&answer.text);
+        match self.format().demand(self.body()) {
+            _ if !answer.calls.is_empty() => answer.calls.iter().all(|&is_json| is_json),
+            Demand::Json => json::parse(&text).is_some(),
+            _ => !text.trim().is_empty() || answer.has_media,
+        }
     }
 }
 

@@ -1,16 +1,20 @@
 //! Reads what another SDK gave its `fetch`, so that its host, key and organisation never reach a provider.
 
-use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE, HOST, SET_COOKIE, USER_AGENT};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HOST, SET_COOKIE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use serde::Serialize;
 use url::Url;
 
+use super::apis::formats;
 use super::body::Body;
+use super::chat::Chat;
+use super::format::{Format, InUrl};
 use super::headers::{FRAMING_HEADERS, is_credential};
-use super::request::{Operation, Request, Route};
-use super::responses::Responses;
+use super::request::{FromSdk, Request, Verbatim};
 
-const KNOWN_PATHS: [&str; 3] = ["/chat/completions", "/embeddings", "/responses"];
+/// They describe the SDK's own connection, which ends here.
+const SDK_HEADERS: [&str; 4] =
+    ["x-stainless-", "x-goog-api-client", "x-server-timeout", "anthropic-dangerous-direct-browser-access"];
 
 pub struct SdkRequest {
     pub method: String,
@@ -32,25 +36,45 @@ impl SdkRequest {
     pub fn read(self) -> Result<(Request, HeaderMap), String> {
         let url = Url::parse(&self.url).map_err(|_| "the SDK's URL is not a URL")?;
         let method = Method::try_from(self.method.to_uppercase().as_str()).map_err(|_| "the method is not one")?;
-        let path = api_path(url.path());
-        let text = |body| String::from_utf8(body).unwrap_or_default();
-        let request = match (&method, path) {
-            (&Method::POST, "/chat/completions") => Request::chat(text(self.body))?,
-            (&Method::POST, "/embeddings") => Request::embeddings(text(self.body))?,
-            _ => {
-                let json = Body::parse(str::from_utf8(&self.body).unwrap_or_default().into());
-                let json = json.or_else(|_| Body::parse("{}".into()))?;
-                if method == Method::POST && path == "/responses" && !json.at("model").word().is_empty() {
-                    Request::new(Operation::Chat, Route::Format(&Responses), json)
-                } else {
-                    let path = url.query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
-                    Request::new(Operation::Verbatim, Route::Verbatim { method, path, body: self.body.into() }, json)
-                }
-            }
+        let mut headers = read_headers(&self.headers)?;
+        let (format, in_url) = match find_format(&url).filter(|_| method == Method::POST) {
+            Some((format, in_url)) => (format, Some(in_url)),
+            None => (formats().find(|format| is_sent_by(*format, &headers)).unwrap_or(&Chat), None),
         };
-        let headers = passed_headers(&self.headers, request.operation() == Operation::Verbatim)?;
-        Ok((request, headers))
+        let own = format
+            .own_headers()
+            .iter()
+            .filter_map(|name| Some((HeaderName::from_static(name), headers.remove(*name)?)));
+        let mut sdk = FromSdk { headers: own.collect(), ..FromSdk::default() };
+        let passed = passed_headers(headers, in_url.is_none());
+        if let Some(in_url) = in_url {
+            let body = Body::parse(String::from_utf8(self.body).unwrap_or_default())?;
+            return Ok((Request::checked(format, body, Some(FromSdk { in_url, ..sdk }))?, passed));
+        }
+        let json =
+            Body::parse(str::from_utf8(&self.body).unwrap_or_default().into()).or_else(|_| Body::parse("{}".into()))?;
+        let path = api_path(url.path());
+        let path = url.query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
+        sdk.verbatim = Some(Verbatim { method, path, body: self.body.into() });
+        Ok((Request::new(format, json, Some(sdk)), passed))
     }
+}
+
+/// Any other path's errors are in OpenAI's shape.
+pub(super) fn format_at(url: &str) -> (&'static dyn Format, InUrl) {
+    Url::parse(url).ok().and_then(|url| find_format(&url)).unwrap_or((&Chat, InUrl::default()))
+}
+
+fn find_format(url: &Url) -> Option<(&'static dyn Format, InUrl)> {
+    let (path, query) = (api_path(url.path()), url.query().unwrap_or_default());
+    formats().find_map(|format| Some((format, format.read_path(path, query)?)))
+}
+
+/// Each SDK sends its placeholder for a key in its own format's header.
+fn is_sent_by(format: &dyn Format, headers: &HeaderMap) -> bool {
+    let key = format.key_header().name;
+    (key != AUTHORIZATION && headers.contains_key(key))
+        || format.own_headers().iter().any(|name| headers.contains_key(*name))
 }
 
 impl Head {
@@ -66,27 +90,33 @@ impl Head {
 
 /// The part after the SDK's base URL, even if the user has replaced ours.
 fn api_path(path: &str) -> &str {
-    match path.find("/v1/") {
-        Some(at) => &path[at + "/v1".len()..],
-        None => KNOWN_PATHS.into_iter().find(|known| path.ends_with(known)).unwrap_or(path),
+    if let Some(at) = path.find("/v1/") {
+        return &path[at + "/v1".len()..];
     }
+    let ending = formats().find_map(|format| Some(&path[path.strip_suffix(&*format.path("", false))?.len()..]));
+    ending.or_else(|| path.find("/v1beta/").map(|at| &path[at + "/v1beta".len()..])).unwrap_or(path)
 }
 
-fn passed_headers(lines: &str, is_verbatim: bool) -> Result<HeaderMap, String> {
+fn read_headers(lines: &str) -> Result<HeaderMap, String> {
     let (mut headers, mut lines) = (HeaderMap::new(), lines.split('\n'));
     while let (Some(name), Some(value)) = (lines.next(), lines.next()) {
-        let name = HeaderName::try_from(name).map_err(|_| "a header's name is not one")?;
-        let is_the_sdks_own = name.as_str().starts_with("x-stainless-")
-            || is_credential(&name)
-            || FRAMING_HEADERS.contains(&name.as_str())
-            || [HOST, USER_AGENT].contains(&name)
-            || (!is_verbatim && [ACCEPT, CONTENT_TYPE].contains(&name));
-        if !is_the_sdks_own {
+        if !SDK_HEADERS.iter().any(|own| name.starts_with(own)) {
+            let name = HeaderName::try_from(name).map_err(|_| "a header's name is not one")?;
             let value = HeaderValue::try_from(value).map_err(|_| format!("the header {name} must be one line"))?;
             headers.try_insert(name, value).map_err(|_| "there are too many headers")?;
         }
     }
     Ok(headers)
+}
+
+fn passed_headers(headers: HeaderMap, is_verbatim: bool) -> HeaderMap {
+    let is_the_sdks_own = |name: &HeaderName| {
+        is_credential(name)
+            || FRAMING_HEADERS.contains(&name.as_str())
+            || [HOST, USER_AGENT].contains(name)
+            || (!is_verbatim && [ACCEPT, CONTENT_TYPE].contains(name))
+    };
+    headers.into_iter().filter_map(|(name, value)| Some((name.filter(|name| !is_the_sdks_own(name))?, value))).collect()
 }
 
 #[cfg(test)]

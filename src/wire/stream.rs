@@ -5,9 +5,9 @@ mod tests;
 
 use std::mem;
 
-use super::chat::{Assembler, Events};
 use super::classify::Refusal;
-use super::format::{EventKind, EventReader, is_keep_alive};
+use super::format::{Assembler, EventKind, EventReader, is_keep_alive};
+use super::framing::Framing;
 use super::json;
 use super::sse::SseParser;
 use super::usage::TokenUsage;
@@ -19,6 +19,8 @@ const MAX_BYTES: usize = 128 << 20;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Progress {
     Content,
+    /// Nothing for the caller yet, but the model writes reasoning that cannot be translated.
+    Working,
     /// Only a sign of life: a ping, a comment, a preamble or part of an event.
     KeepAlive,
 }
@@ -37,27 +39,36 @@ pub struct StreamReader {
     output: Output,
 }
 
-#[derive(Default)]
 struct Output {
-    /// Objects joined by a comma and a line feed, and free of other line feeds.
     unsent: String,
+    framing: Framing,
     hides_usage: bool,
     /// Dropped when the stream outgrows what a plain answer may be.
-    assembler: Option<Assembler>,
+    assembler: Option<Box<dyn Assembler>>,
     bytes: usize,
-    has_content: bool,
+    progress: Progress,
     has_ended: bool,
     end: Option<Result<(), StreamError>>,
 }
 
 impl StreamReader {
-    pub(super) fn new(events: Option<Box<dyn EventReader>>, assembler: Option<Assembler>, hides_usage: bool) -> Self {
-        let events = events.unwrap_or_else(|| Box::<Events>::default());
-        Self {
-            parser: SseParser::new(MAX_BYTES),
-            events,
-            output: Output { assembler, hides_usage, ..Output::default() },
-        }
+    pub(super) fn new(
+        events: Box<dyn EventReader>,
+        assembler: Box<dyn Assembler>,
+        framing: Framing,
+        hides_usage: bool,
+    ) -> Self {
+        let output = Output {
+            unsent: String::new(),
+            framing,
+            hides_usage,
+            assembler: Some(assembler),
+            bytes: 0,
+            progress: Progress::KeepAlive,
+            has_ended: false,
+            end: None,
+        };
+        Self { parser: SseParser::new(MAX_BYTES), events, output }
     }
 
     pub fn feed(&mut self, bytes: &[u8]) -> Progress {
@@ -68,7 +79,7 @@ impl StreamReader {
         output.progress()
     }
 
-    /// The body has ended or broken. Its last event may lack a blank line.
+    /// The body has ended or broken, or is given up. Its last event may lack a blank line.
     pub fn close(&mut self) -> Progress {
         let Self { parser, events, output } = self;
         parser.finish(&mut |data| {
@@ -77,6 +88,9 @@ impl StreamReader {
                 output.read(data, events.as_mut());
             }
         });
+        if events.is_complete() && !output.has_ended {
+            events.close(&mut |event, kind| output.accept(event, kind));
+        }
         output.finish(if events.is_complete() { Ok(()) } else { Err(StreamError::Cut) });
         output.progress()
     }
@@ -114,7 +128,7 @@ impl StreamReader {
 
     /// The events put together, as a plain call would have been answered.
     pub fn completion(&self) -> Option<String> {
-        self.output.assembler.as_ref().map(Assembler::finish)
+        self.output.assembler.as_ref().map(|assembler| assembler.finish())
     }
 }
 
@@ -132,7 +146,9 @@ impl Output {
             EventKind::KeepAlive => return,
             EventKind::Done => return self.finish(Ok(())),
             EventKind::Failed(refusal) => return self.finish(Err(StreamError::Refused(refusal))),
-            EventKind::Content => self.has_content = true,
+            EventKind::Working if self.progress == Progress::Content => return,
+            EventKind::Working => return self.progress = Progress::Working,
+            EventKind::Content | EventKind::Last => self.progress = Progress::Content,
             EventKind::Preamble | EventKind::Usage => {}
         }
         self.bytes = self.bytes.saturating_add(data.len());
@@ -141,22 +157,24 @@ impl Output {
             assembler.push(data);
         }
         if !(self.hides_usage && kind == EventKind::Usage) {
-            if !self.unsent.is_empty() {
-                self.unsent.push_str(",\n");
-            }
-            // In valid JSON a line feed can only be white space.
-            self.unsent.extend(data.split('\n'));
+            self.framing.write(data, &mut self.unsent);
+        }
+        if kind == EventKind::Last {
+            self.finish(Ok(()));
         }
     }
 
     /// The first outcome stands: vLLM sends `[DONE]` even after an error.
     fn finish(&mut self, end: Result<(), StreamError>) {
         if !mem::replace(&mut self.has_ended, true) {
+            if end.is_ok() {
+                self.framing.end(&mut self.unsent);
+            }
             self.end = Some(end);
         }
     }
 
     fn progress(&mut self) -> Progress {
-        if mem::take(&mut self.has_content) { Progress::Content } else { Progress::KeepAlive }
+        mem::replace(&mut self.progress, Progress::KeepAlive)
     }
 }

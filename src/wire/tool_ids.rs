@@ -18,7 +18,8 @@ impl ToolIds {
             ToolIds::UpTo40 => (1..=40).contains(&id.len()),
             ToolIds::NineAlphanumerics => id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()),
             ToolIds::Word => {
-                !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+                (1..=64).contains(&id.len())
+                    && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
             }
         }
     }
@@ -28,27 +29,48 @@ impl ToolIds {
         if self == ToolIds::Any {
             return;
         }
-        let mut used = HashSet::new();
-        let mut unanswered: HashMap<String, VecDeque<String>> = HashMap::new();
-        for message in messages.iter_mut().filter_map(Value::as_object_mut) {
+        let mut ids = IdRewriter::new(self);
+        for message in messages.iter_mut().filter(|message| message.is_object()) {
             if let Some(calls) = message.get_mut("tool_calls").and_then(Value::as_array_mut) {
-                // A new map, as clearing one takes as long as the largest turn so far.
-                unanswered = HashMap::new();
-                for call in calls.iter_mut().filter_map(Value::as_object_mut) {
-                    let old = call.get("id").and_then(Value::as_str).unwrap_or_default().to_owned();
-                    let new =
-                        if self.accepts(&old) && !used.contains(&old) { old.clone() } else { fresh(&old, used.len()) };
-                    used.insert(new.clone());
-                    call.insert("id".into(), new.clone().into());
-                    unanswered.entry(old).or_default().push_back(new);
+                ids.start_turn();
+                for call in calls.iter_mut().filter(|call| call.is_object()) {
+                    call["id"] = ids.call(call["id"].as_str().unwrap_or_default()).into();
                 }
-            } else if message.get("role").is_some_and(|role| role == "tool") {
-                let old = message.get("tool_call_id").and_then(Value::as_str).unwrap_or_default();
-                if let Some(new) = unanswered.get_mut(old).and_then(VecDeque::pop_front) {
-                    message.insert("tool_call_id".into(), new.into());
-                }
+            } else if message["role"] == "tool" {
+                message["tool_call_id"] = ids.result(message["tool_call_id"].as_str().unwrap_or_default()).into();
             }
         }
+    }
+}
+
+/// Walks a conversation from its start.
+pub struct IdRewriter {
+    rule: ToolIds,
+    used: HashSet<String>,
+    /// The new ids of the latest turn's calls, by their old ones.
+    unanswered: HashMap<String, VecDeque<String>>,
+}
+
+impl IdRewriter {
+    pub(super) fn new(rule: ToolIds) -> Self {
+        Self { rule, used: HashSet::new(), unanswered: HashMap::new() }
+    }
+
+    pub fn start_turn(&mut self) {
+        // A new map, as clearing one takes as long as the largest turn so far.
+        self.unanswered = HashMap::new();
+    }
+
+    pub fn call(&mut self, old: &str) -> String {
+        let new =
+            if self.rule.accepts(old) && !self.used.contains(old) { old.into() } else { fresh(old, self.used.len()) };
+        self.used.insert(new.clone());
+        self.unanswered.entry(old.into()).or_default().push_back(new.clone());
+        new
+    }
+
+    pub fn result(&mut self, old: &str) -> String {
+        self.unanswered.get_mut(old).and_then(VecDeque::pop_front).unwrap_or_else(|| old.into())
     }
 }
 

@@ -9,6 +9,8 @@ pub struct TokenUsage {
     pub output: u64,
     pub cached_input: u64,
     pub cache_write: u64,
+    /// The part of `output` that was thinking, where the provider says.
+    pub reasoning: u64,
 }
 
 impl TokenUsage {
@@ -17,9 +19,9 @@ impl TokenUsage {
         let usage = usage.object();
         // Gateways send both spellings, one of them as zero.
         let either = |one: &str, other: &str| usage.at(one).count().max(usage.at(other).count());
-        let detail = |name: &str| {
-            usage.at("prompt_tokens_details").at(name).count().max(usage.at("input_tokens_details").at(name).count())
-        };
+        let details =
+            ["prompt_tokens_details", "input_tokens_details", "completion_tokens_details", "output_tokens_details"];
+        let detail = |name: &str| details.iter().filter_map(|details| usage.at(details).at(name).count()).max();
         let input = either("prompt_tokens", "input_tokens");
         // Some providers count a model's thinking, which is billed as output, only in the total.
         let rest = usage.at("total_tokens").count().zip(input).and_then(|(total, input)| total.checked_sub(input));
@@ -30,6 +32,7 @@ impl TokenUsage {
             output: output.unwrap_or(0),
             cached_input: detail("cached_tokens").or(either("prompt_cache_hit_tokens", "cached_tokens")).unwrap_or(0),
             cache_write: detail("cache_write_tokens").unwrap_or(0),
+            reasoning: detail("reasoning_tokens").unwrap_or(0),
         })
     }
 }

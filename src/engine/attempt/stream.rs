@@ -67,6 +67,10 @@ impl OpenStream {
                 was_frozen = &mut thinking => (timeouts.thinking, was_frozen),
                 progress = self.read() => match progress {
                     Progress::Content => return true,
+                    Progress::Working => {
+                        thinking.set(expiry(now() + timeouts.thinking));
+                        continue;
+                    }
                     Progress::KeepAlive => continue,
                 },
                 was_frozen = expiry(now() + timeouts.silent), if timeouts.silent < timeouts.thinking => {
@@ -74,8 +78,11 @@ impl OpenStream {
                 }
             };
             // Only its closing words are missing.
-            let is_complete = matches!(&self.form, Form::Events(reader) if reader.is_complete());
-            self.end = Some(if is_complete { Ok(()) } else { Err(AttemptError::TimedOut { limit, was_frozen }) });
+            if matches!(&self.form, Form::Events(reader) if reader.is_complete()) {
+                self.body = None;
+                return self.read().await == Progress::Content;
+            }
+            self.end = Some(Err(AttemptError::TimedOut { limit, was_frozen }));
             self.body = None;
         }
         false
@@ -118,7 +125,7 @@ impl OpenStream {
         match (&mut self.form, next) {
             (Form::Events(reader), next) => {
                 let progress = if let Ok(Some(bytes)) = next { reader.feed(&bytes) } else { reader.close() };
-                let is_endless = progress == Progress::KeepAlive && reader.output_len() > MAX_RESPONSE_BYTES;
+                let is_endless = progress != Progress::Content && reader.output_len() > MAX_RESPONSE_BYTES;
                 let end = reader.take_end().map(|end| end.map_err(AttemptError::from));
                 self.end = end.or(is_endless.then_some(Err(NetError::TooLarge.into())));
                 progress

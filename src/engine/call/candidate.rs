@@ -47,6 +47,8 @@ pub struct History {
     pub repairs: Vec<Repair>,
     /// From the request that was answered.
     pub omitted: Vec<String>,
+    /// It has answered 404 to /responses.
+    pub has_refused_responses: bool,
     /// Kept for a retry. Take it to have the request written anew.
     pub prepared: Option<Prepared>,
 }
@@ -107,7 +109,7 @@ impl Candidate {
         Probe {
             provider: self.provider.clone(),
             lane: self.lane(context).clone(),
-            request: context.given.request.probe_like(route.model.as_deref()),
+            request: self.provider.config().dialect.probe_request(route.model.as_deref(), Some(&context.given.request)),
             route,
             options: Arc::new(CallOptions { headers, ..CallOptions::default() }),
             timeout,

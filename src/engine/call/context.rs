@@ -14,6 +14,7 @@ use crate::engine::waiter::Position;
 use crate::policy::failover::Rules;
 use crate::wire::Request;
 use crate::wire::headers::is_credential;
+use crate::wire::stored::Recall;
 
 /// The user's judge of answers.
 pub trait Scorer: Send + Sync {
@@ -36,6 +37,8 @@ pub struct Context {
     pub given: CallRequest,
     pub deadline: Instant,
     pub position: Position,
+    /// What the client knows of the stored ids that the request names.
+    pub recall: Option<Arc<Recall>>,
 }
 
 impl Context {
@@ -43,7 +46,7 @@ impl Context {
     pub fn new(client: Arc<ClientState>, given: CallRequest) -> Self {
         let usual = if given.batch.is_some() { FOREVER } else { client.services.config.deadline };
         let deadline = given.started + given.options.deadline.unwrap_or(usual);
-        Self { position: Position::last(given.options.priority), deadline, client, given }
+        Self { position: Position::last(given.options.priority), deadline, client, given, recall: None }
     }
 
     pub fn config(&self) -> &ClientConfig {

@@ -6,6 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::admission::Admitted;
+use super::formats;
 use super::record::AttemptRecord;
 use super::repair;
 use super::state::Call;
@@ -80,10 +81,9 @@ async fn prepare(call: &Call, index: usize) -> Result<Prepared, Untranslatable> 
     if let Some(prepared) = candidate.history().and_then(|history| history.prepared.clone()) {
         return Ok(prepared);
     }
-    let (provider, route) = (candidate.provider.clone(), candidate.route(context).clone());
-    let request = candidate.request(context).clone();
-    let prepared = offload(request.size(), move || provider.config().dialect.prepare(&request, route.model.as_deref()));
-    Ok(repair::apply(call, index, prepared.await?).await)
+    let size = candidate.request(context).size() + context.recall.as_ref().map_or(0, |recall| recall.size());
+    let prepared = offload(size, formats::writer(context, candidate)).await?;
+    Ok(repair::apply(call, index, prepared).await)
 }
 
 fn move_to(call: &mut Call, index: usize, purpose: Purpose, now: Instant) {

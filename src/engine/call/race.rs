@@ -106,7 +106,7 @@ struct Watch {
 impl Watch {
     fn new(call: &Call) -> Self {
         let context = &call.context;
-        let may_repeat = !context.is_single_file();
+        let may_repeat = !context.is_single_file() && context.recall.as_ref().is_none_or(|it| !it.names_unknown);
         let has_elsewhere = call.candidates.len() > 1 || context.has_fallback();
         Self {
             hedges: may_repeat && context.config().hedge.is_some(),

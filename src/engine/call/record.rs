@@ -13,7 +13,7 @@ use crate::engine::runtime::now;
 use crate::monitor::millis;
 use crate::monitor::tally::{AttemptResult, CallOutcome};
 use crate::policy::shedding::WaitReason;
-use crate::wire::TokenUsage;
+use crate::wire::{Outline, TokenUsage};
 
 pub struct CallRecord {
     /// None once the call has been counted.
@@ -125,7 +125,12 @@ impl AttemptRecord {
     }
 
     /// `latency` ends at the answer, or at a stream's first content.
-    pub fn succeeded(mut self, latency: Duration, usage: Option<&TokenUsage>, json: Option<&str>) {
+    pub fn succeeded<'a>(
+        mut self,
+        latency: Duration,
+        usage: Option<&TokenUsage>,
+        outline: impl FnOnce() -> Option<Outline<'a>>,
+    ) {
         if let Some(reporter) = self.reporter.take() {
             reporter.tally(Some(self.provider), |tally| {
                 tally.attempts[AttemptResult::Success as usize] += 1;
@@ -133,7 +138,7 @@ impl AttemptRecord {
             });
         }
         self.trace(AttemptResult::Success, || AttemptEnd {
-            response: json.and_then(|json| serde_json::from_str(json).ok()),
+            response: outline().map(Into::into),
             input_tokens: usage.map(|usage| usage.input),
             output_tokens: usage.map(|usage| usage.output),
             ..AttemptEnd::default()

@@ -7,9 +7,16 @@ use crate::wire::Operation;
 /// Returns them in the order of trying, and the one that the call would use if all were well.
 pub fn candidates(context: &Context) -> Result<(Box<[Candidate]>, usize), String> {
     let client = &context.client;
-    let mut order = if context.given.request.operation() == Operation::Verbatim { vec![0] } else { eligible(context)? };
-    if context.is_single_file() {
-        order[0] = holder_of_stored_ids(context).unwrap_or(order[0]);
+    let (request, recall) = (&context.given.request, context.recall.as_deref());
+    let is_verbatim = request.operation() == Operation::Verbatim;
+    let mut order =
+        if is_verbatim { serving(context, (0..client.providers.len()).collect()) } else { eligible(context)? };
+    // A conversation stays where its reasoning is, while that provider is well.
+    if let Some(at) = order.iter().position(|&index| recall.is_some_and(|recall| recall.holder == Some(index))) {
+        order[..=at].rotate_right(1);
+    }
+    let is_searching = recall.is_some_and(|recall| recall.names_unknown) && !context.has_own_credential();
+    if context.is_single_file() && !is_searching {
         order.truncate(1);
     }
     let preferred = order[0];
@@ -23,26 +30,18 @@ pub fn candidates(context: &Context) -> Result<(Box<[Candidate]>, usize), String
     Ok((order.into_iter().map(|index| Candidate::new(client.providers[index].clone())).collect(), preferred))
 }
 
-/// Call it before the caller sees `json`, which is all or part of an answer.
-pub fn note_stored_ids(context: &Context, candidate: &Candidate, json: &str) {
-    let (request, provider) = (&context.given.request, candidate.provider.index);
-    let holder = (provider != 0 || candidate.model(request) != request.model()).then_some(provider);
-    if holder.is_some() || context.client.stored_ids.get().is_some() {
-        for id in request.stored_ids(json) {
-            context.client.stored_ids.get_or_init(Default::default).lock().note(id, holder);
-        }
+/// Those that have a format for the request. With none, the first gets to say why.
+fn serving(context: &Context, mut order: Vec<usize>) -> Vec<usize> {
+    let serves = |&index: &usize| context.client.providers[index].config().dialect.can_serve(&context.given.request);
+    if order.iter().any(serves) {
+        order.retain(serves);
     }
-}
-
-/// The provider that gave out what the request refers to, if that is not the usual one.
-fn holder_of_stored_ids(context: &Context) -> Option<usize> {
-    let mut stored_ids = context.client.stored_ids.get()?.lock();
-    context.given.request.references().into_iter().find_map(|id| stored_ids.find(id))
+    order
 }
 
 fn eligible(context: &Context) -> Result<Vec<usize>, String> {
     let (client, request) = (&context.client, &context.given.request);
-    let mut order: Vec<usize> = match &context.given.options.providers {
+    let order: Vec<usize> = match &context.given.options.providers {
         Some(names) if names.is_empty() => return Err("providers must name at least one".into()),
         Some(names) => {
             let first_mentions = names.iter().enumerate().filter(|(index, name)| !names[..*index].contains(name));
@@ -51,6 +50,7 @@ fn eligible(context: &Context) -> Result<Vec<usize>, String> {
         None if context.is_single_file() => (0..client.providers.len()).collect(),
         None => client.preferred_order(),
     };
+    let mut order = serving(context, order);
     if request.has_bad_model() {
         let usage = if context.given.wants_text { ": chatCompletion(messages, model, options)" } else { "" };
         return Err(format!("model must be a string that is not empty{usage}"));
@@ -58,7 +58,8 @@ fn eligible(context: &Context) -> Result<Vec<usize>, String> {
     let (requested, is_embeddings) = (request.model(), request.operation() == Operation::Embeddings);
     let model = |index: usize| client.providers[index].config().model_for(requested);
     order.retain(|&index| model(index).is_some());
-    let first = order.iter().position(|&index| requested.is_none() || model(index) == requested);
+    let maps = |index: usize| requested.is_none_or(|it| client.providers[index].config().models.contains_key(it));
+    let first = order.iter().position(|&index| maps(index) || model(index) == requested);
     let first = first.ok_or(match requested {
         None => "no model is named: give one in the call, or as the client's model option",
         Some(_) if is_embeddings => "no provider would send the call's model: add an entry that has it or none",

@@ -7,11 +7,11 @@ use super::context::Context;
 use super::launch::Sent;
 use super::reply::{Answer, Failed, Meta, Source};
 use super::state::Call;
-use super::{errors, repair, routing};
+use super::{errors, formats, repair, stored};
 use crate::engine::config::Quality;
-use crate::engine::digest::{Digest, digest};
 use crate::engine::failure::{Code, Failure, Outcome};
 use crate::engine::runtime::now;
+use crate::wire::digest::{Digest, digest};
 use crate::wire::{self, NoText, Operation, answer_text};
 
 /// A whole answer that has been paid for.
@@ -26,6 +26,7 @@ pub struct Received {
 pub fn responded(call: &mut Call, sent: &Sent, now: Instant) {
     sent.permit.answered(now);
     repair::passed(call, sent.candidate, &sent.prepared, now);
+    formats::answered(&call.candidates[sent.candidate]);
     call.candidates[sent.candidate].set_charge(Charge::None);
     for candidate in &mut call.candidates {
         candidate.leave(&call.context, now, true);
@@ -46,9 +47,9 @@ pub async fn answered(
     let (now, index, wire::Answer { json, usage }) = (now(), sent.candidate, answer);
     sent.permit.succeeded(now, usage.as_ref());
     sent.circuit.succeeded(now, Some(now - sent.at));
-    sent.record.succeeded(now - sent.at, usage.as_ref(), Some(&json));
+    sent.record.succeeded(now - sent.at, usage.as_ref(), || Some(call.context.given.request.outline(&json)));
     call.record.pay(&call.candidates[index].provider, usage.as_ref());
-    routing::note_stored_ids(&call.context, &call.candidates[index], &json);
+    stored::note(call, index, &sent.prepared, &json);
 
     let quality = score(&call.context, &json).await;
     let received = Received { candidate: index, json, request_id, quality };
@@ -90,6 +91,9 @@ pub fn fail(call: &mut Call, mut failure: Box<Failure>, best: Option<Box<Receive
         None if may_stand_in && context.has_fallback() => Source::Fallback,
         None => Source::Provider,
     };
+    if source == Source::Fallback {
+        stored::note_fallback(context);
+    }
     Err(failed(call, failure, source, cached))
 }
 
@@ -121,7 +125,7 @@ fn cache_key(context: &Context) -> Digest {
     let headers = options.headers.iter().flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
     let providers = options.providers.iter().flatten().map(String::as_bytes);
     let tenant = options.tenant_id().unwrap_or_default().as_bytes();
-    digest([request.json().as_bytes(), tenant].into_iter().chain(headers).chain([&[][..]]).chain(providers))
+    digest(request.identity().chain([tenant]).chain(headers).chain([&[][..]]).chain(providers))
 }
 
 /// None if there is no score, or none in time: an answer that is paid for is not lost to a broken scorer.

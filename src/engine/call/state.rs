@@ -6,7 +6,7 @@ use super::candidate::Candidate;
 use super::context::Context;
 use super::record::CallRecord;
 use super::reply::Meta;
-use super::routing;
+use super::{routing, stored};
 use crate::engine::event::Event;
 use crate::engine::failure::Failure;
 use crate::monitor::millis;
@@ -23,7 +23,11 @@ pub struct Call {
 
 impl Call {
     /// Gives the context back if no provider could take the request.
-    pub fn new(context: Context) -> Result<Box<Self>, Box<(Context, String)>> {
+    pub fn new(mut context: Context) -> Result<Box<Self>, Box<(Context, String)>> {
+        match stored::recall(&context) {
+            Ok(recall) => context.recall = recall,
+            Err(why) => return Err(Box::new((context, why))),
+        }
         let (candidates, preferred) = match routing::candidates(&context) {
             Ok(found) => found,
             Err(why) => return Err(Box::new((context, why))),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::launch::Sent;
 use super::reply::{Failed, Meta, Source};
 use super::state::Call;
-use super::{routing, settle, verdict};
+use super::{settle, stored, verdict};
 use crate::engine::attempt::{AttemptError, Chunks, OpenStream};
 use crate::engine::failure::{Code, Failure};
 use crate::engine::runtime::now;
@@ -56,9 +56,6 @@ impl ReplyStream {
         let (context, index) = (&self.call.context, self.sent.candidate);
         loop {
             if let Some(chunks) = self.stream.take_chunks() {
-                if let Chunks::Events(json) = &chunks {
-                    routing::note_stored_ids(context, &self.call.candidates[index], json);
-                }
                 return Some(chunks);
             }
             if self.stream.has_ended() {
@@ -103,9 +100,12 @@ impl ReplyStream {
         };
         sent.permit.succeeded(now, usage.as_ref());
         sent.circuit.succeeded(now, Some(first_content - sent.at));
-        sent.record.succeeded(first_content - sent.at, usage.as_ref(), completion.as_deref());
+        sent.record.succeeded(first_content - sent.at, usage.as_ref(), || {
+            Some(call.context.given.request.outline(completion.as_deref()?))
+        });
         call.record.pay(&call.candidates[index].provider, usage.as_ref());
         if let Some(completion) = &completion {
+            stored::note(&call, index, &sent.prepared, completion);
             settle::remember(&call.context, completion);
         }
         let meta = call.meta(index, request_id);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::candidate::Charge;
 use super::launch::Sent;
 use super::state::Call;
-use super::{errors, repair, truncation};
+use super::{errors, formats, repair, stored, truncation};
 use crate::engine::attempt::AttemptError;
 use crate::engine::event::Event;
 use crate::engine::failure::{Code, Failure, Outcome};
@@ -36,6 +36,10 @@ pub async fn judge(call: &mut Call, sent: Sent, error: AttemptError) -> Outcome<
     let failure = describe(call, index, error).await;
     let (now, code) = (now(), failure.code);
     record.failed(&failure);
+    if stored::look_elsewhere(call, index, &failure) || formats::resend_as_chat(call, index, &failure) {
+        circuit.refused(now);
+        return Ok(());
+    }
     let verdict = call.plan.failed(call.context.rules(), now, index, &fault);
     charge(call, index, circuit, verdict.blame, failure, now - sent_at);
     report(call, index, &fault, code, now);

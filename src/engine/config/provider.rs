@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use http::HeaderMap;
@@ -27,6 +28,8 @@ pub struct ProviderConfig {
     pub headers: HeaderMap,
     pub dialect: Dialect,
     pub model: Option<Arc<str>>,
+    /// The call's model to this provider's. With any, another model gets `model` or skips this provider.
+    pub models: HashMap<String, String>,
     /// An entry of `providers` always gets its own model; a flat endpoint's is only a default.
     pub pins_model: bool,
     pub limits: Limits,
@@ -45,6 +48,7 @@ impl ProviderConfig {
             headers: HeaderMap::new(),
             dialect,
             model: None,
+            models: HashMap::new(),
             pins_model: false,
             limits: Limits::default(),
             context_window: None,
@@ -56,6 +60,9 @@ impl ProviderConfig {
     /// The model that this provider is sent for a call that names `requested`.
     pub fn model_for<'a>(&'a self, requested: Option<&'a str>) -> Option<&'a str> {
         let own = self.model.as_deref();
+        if !self.models.is_empty() {
+            return requested.and_then(|requested| self.models.get(requested)).map(String::as_str).or(own);
+        }
         if self.pins_model { own.or(requested) } else { requested.or(own) }
     }
 }

@@ -13,10 +13,10 @@ use tokio::time::{sleep, timeout};
 use super::alerts::{self, Alerts};
 use super::log::{CONNECT_TIMEOUT, Connection, Server, TOO_SLOW, Trouble};
 use crate::engine::config::RedisConfig;
-use crate::engine::digest::{Digest, digest};
 use crate::engine::runtime;
 use crate::net::Environment;
 use crate::policy::fleet::{FORMAT, Outage, Page, Post};
+use crate::wire::digest::{Digest, digest};
 
 /// The longest that a report waits for its answer, connecting included.
 pub const PATIENCE: Duration = Duration::from_millis(200);

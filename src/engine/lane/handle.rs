@@ -10,13 +10,13 @@ use tokio::sync::Notify;
 use super::line::Line;
 use super::queue::Entry;
 use crate::engine::config::DEFAULT_PRIORITY;
-use crate::engine::digest::Digest;
 use crate::engine::runtime::{self, now};
 use crate::monitor::reading::LaneReading;
 use crate::policy::fleet::CircuitNews;
 use crate::policy::latency::Latency;
 use crate::policy::limiter::Reason;
 use crate::policy::shedding::WaitReason;
+use crate::wire::digest::Digest;
 
 pub struct Lane {
     /// The same in every process.

@@ -11,9 +11,9 @@ use rand_chacha::ChaCha8Rng;
 use super::handle::Lane;
 use super::sync::share;
 use super::throttle::Ceilings;
-use crate::engine::digest::{Digest, digest};
 use crate::engine::fleet::Link;
 use crate::engine::runtime::now;
+use crate::wire::digest::{Digest, digest};
 
 const KEEP_IDLE_FOR: Duration = Duration::from_secs(600);
 const MOST_IDLE: usize = 10_000;

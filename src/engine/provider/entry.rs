@@ -10,7 +10,6 @@ use rand_chacha::ChaCha8Rng;
 
 use super::route::{Route, RouteName, RouteState};
 use crate::engine::config::ProviderConfig;
-use crate::engine::digest::Digest;
 use crate::engine::endpoint::Endpoint;
 use crate::engine::event::{Event, Observer};
 use crate::engine::failure::Failure;
@@ -21,6 +20,7 @@ use crate::policy::breaker::CircuitState;
 use crate::policy::fleet::{CircuitNews, Outage};
 use crate::policy::health::{Health, HealthState};
 use crate::wire::TokenUsage;
+use crate::wire::digest::Digest;
 
 /// Model names may come from a client's own users, so only this many that no call is using are remembered.
 const MOST_ROUTES: usize = 64;

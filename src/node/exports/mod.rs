@@ -4,6 +4,7 @@ mod bridge;
 mod client;
 mod convert;
 mod monitor;
+mod sdk;
 mod tools;
 
 /// A call allocates on one thread and frees on another, which the system allocators do slowly.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::fields::{Checked, Fields};
 use crate::engine::config::{Price, ProviderConfig};
 use crate::engine::{FixedKey, parse_base_url};
@@ -10,8 +12,8 @@ use crate::policy::limiter::Limits;
 use crate::wire::headers::is_credential;
 use crate::wire::{APIS, Dialect, catalog};
 
-const ENDPOINT_FIELDS: [&str; 10] =
-    ["provider", "baseURL", "apiKey", "api", "model", "headers", "body", "limits", "contextWindow", "price"];
+const ENDPOINT_FIELDS: [&str; 11] =
+    ["provider", "baseURL", "apiKey", "api", "model", "models", "headers", "body", "limits", "contextWindow", "price"];
 
 /// The flat endpoint, or the `providers` list.
 pub fn read_providers(fields: &mut Fields, environment: &dyn Environment) -> Checked<Vec<ProviderConfig>> {
@@ -57,6 +59,12 @@ fn read_provider(fields: &mut Fields, environment: &dyn Environment) -> Checked<
     let path = fields.path().to_owned();
     let endpoint = read_endpoint(fields, environment);
     let model = fields.text("model")?.map(Arc::from);
+    let models =
+        fields.take("models", "an object of model names, such as { 'gpt-5': 'claude-sonnet-5' }", |models| {
+            let pair =
+                |(from, to): (&String, &Value)| Some((from.clone(), to.as_str().filter(|to| !to.is_empty())?.into()));
+            models.as_object()?.iter().map(pair).collect()
+        })?;
     let limits = fields.group("limits", |limits| {
         Ok(Limits {
             rpm: limits.positive("rpm")?.filter(|&rpm| rpm < f64::MAX),
@@ -76,7 +84,7 @@ fn read_provider(fields: &mut Fields, environment: &dyn Environment) -> Checked<
     // A misspelt `baseUrl` or `apikey` is the better explanation of a missing one.
     let endpoint = endpoint.map_err(|error| fields.misspelt(&ENDPOINT_FIELDS).unwrap_or(error))?;
     let name = model.clone().unwrap_or_else(|| endpoint.name.clone());
-    Ok(ProviderConfig { name, model, limits, context_window, price, ..endpoint })
+    Ok(ProviderConfig { name, model, models: models.unwrap_or_default(), limits, context_window, price, ..endpoint })
 }
 
 fn read_endpoint(fields: &mut Fields, environment: &dyn Environment) -> Checked<ProviderConfig> {

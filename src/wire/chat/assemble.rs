@@ -6,6 +6,9 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
+use super::calls::Calls;
+use super::pieces;
+use crate::wire::format::Assembler;
 use crate::wire::json::{self, Raw, array, object, rewrite};
 
 /// Fields whose strings arrive in pieces. Of any other string, the last one stands.
@@ -25,9 +28,8 @@ const STREAMED: &[&str] = &[
 /// Each level reads its text again, so a deeper object is taken whole.
 const MAX_MERGED_DEPTH: u32 = 4;
 
-/// Puts a stream's chunks together, holding only the answer so far.
 #[derive(Default)]
-pub struct Assembler {
+pub struct ChunkAssembler {
     fields: Fields,
     choices: BTreeMap<u64, Choice>,
 }
@@ -37,13 +39,11 @@ struct Choice {
     fields: Fields,
     message: Fields,
     calls: Vec<Fields>,
-    /// From the provider's index to the place in `calls`.
-    call_places: BTreeMap<u64, usize>,
+    call_places: Calls,
 }
 
-impl Assembler {
-    /// Takes a chunk that `Events` has passed.
-    pub fn push(&mut self, chunk: &str) {
+impl Assembler for ChunkAssembler {
+    fn push(&mut self, chunk: &str) {
         self.fields.rewind();
         for (name, value) in Raw(chunk).fields() {
             match name {
@@ -61,12 +61,13 @@ impl Assembler {
         }
     }
 
-    /// The completion so far, as JSON.
-    pub fn finish(&self) -> String {
+    fn finish(&self) -> String {
         let choices = array(self.choices.iter().map(|(index, choice)| choice.to_json(*index)));
         self.fields.to_json(&[("object", r#""chat.completion""#), ("choices", &choices)])
     }
+}
 
+impl ChunkAssembler {
     fn push_choice(&mut self, delta: Raw, position: u64) {
         let delta = delta.object();
         let choice = self.choices.entry(delta.at("index").count().unwrap_or(position)).or_default();
@@ -76,6 +77,7 @@ impl Assembler {
                 // Perplexity repeats the whole `message` beside each delta.
                 "index" | "message" => {}
                 "delta" => choice.push_delta(value),
+                "usage" => self.fields.entry(name).set(value),
                 "logprobs" => choice.fields.merge(name, value, 0),
                 _ => choice.fields.entry(name).set(value),
             }
@@ -96,28 +98,10 @@ impl Choice {
 
     fn push_call(&mut self, delta: Raw) {
         let delta = delta.object();
-        let index = delta.get("index").and_then(Raw::count);
-        let known = match index {
-            Some(index) => self.call_places.get(&index).copied(),
-            None => self.calls.len().checked_sub(1),
-        };
-        // Gemini gives every call the same index, or none. There, a new name and id are what start the next call.
-        let is_named = delta
-            .get("function")
-            .or_else(|| delta.get("custom"))
-            .and_then(|tool| tool.get("name"))
-            .is_some_and(|name| !name.is_blank());
-        let id = delta.get("id").filter(|id| !id.is_blank());
-        let follows = |call: &Fields| match (id, call.map.get("id").map(|id| Raw(&id.last)).filter(|id| !id.is_blank()))
-        {
-            (Some(id), Some(known)) => id != known,
-            _ => index.is_none(),
-        };
-        let place = known.filter(|place| !(is_named && follows(&self.calls[*place]))).unwrap_or_else(|| {
+        let place = self.call_places.place(&delta);
+        if place == self.calls.len() {
             self.calls.push(Fields::default());
-            self.calls.len() - 1
-        });
-        self.call_places.extend(index.map(|index| (index, place)));
+        }
         for (name, value) in delta.0.into_iter().filter(|(name, _)| *name != "index") {
             self.calls[place].merge(name, value, 0);
         }
@@ -187,7 +171,12 @@ impl Fields {
         let mut all: IndexMap<&str, String> =
             defaults.iter().map(|(name, value)| (*name, (*value).to_owned())).collect();
         for (name, field) in &self.map {
-            let value = field.to_json();
+            let mut value = field.to_json();
+            if value.starts_with('[')
+                && (name == "reasoning_details" || (name == "content" && value.contains(r#""thinking""#)))
+            {
+                value = pieces::join(value);
+            }
             if !Raw(&value).is_blank() || all.get(name.as_str()).is_none_or(|default| default == "null") {
                 all.insert(name, value);
             }

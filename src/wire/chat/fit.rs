@@ -6,30 +6,27 @@
 use serde_json::Value;
 
 use super::history;
-use crate::wire::catalog::TO_MAX_COMPLETION_TOKENS;
+use crate::wire::catalog::{PENALTIES, TO_MAX_COMPLETION_TOKENS};
 use crate::wire::edits::Edits;
-use crate::wire::format::{Target, Untranslatable};
-use crate::wire::json::{Raw, rewrite};
+use crate::wire::format::{Demand, Target};
+use crate::wire::json::{Raw, quote, rewrite};
+use crate::wire::neutral::Untranslatable;
 
 pub fn fit(edits: &mut Edits, target: &Target) -> Result<(), Untranslatable> {
     let profile = target.profile;
     if profile.single_choice && edits.number("n").is_some_and(|n| n > 1.0) {
         return Err(Untranslatable(format!("{} gives one choice only, so n must be 1", profile.name)));
     }
+    edits.set_model(target.model_name);
     omit_refused(edits, target);
+    fit_structure(edits, target)?;
     if !profile.is_generic() && edits.get("max_completion_tokens").is_some() {
         edits.remove("max_tokens");
     }
     for &names in profile.renames {
         rename(edits, target, names);
     }
-    if profile.reasoning_models && edits.get("model").is_some_and(is_reasoning_model) {
-        rename(edits, target, TO_MAX_COMPLETION_TOKENS);
-        if edits.get("reasoning_effort") != Some("\"none\"") {
-            edits.remove("temperature");
-            edits.remove("top_p");
-        }
-    }
+    fit_model(edits, target)?;
     if let Some(most) = profile.max_temperature.filter(|&most| edits.number("temperature") > Some(most)) {
         edits.set("temperature", most.to_string());
     }
@@ -48,7 +45,7 @@ pub fn omit_refused(edits: &mut Edits, target: &Target) {
     let by_value = target.profile.omits_values.iter().copied().flatten().map(|&(name, value)| (name, Some(value)));
     for (name, value) in always.chain(by_value) {
         if value.is_none_or(|value| edits.get(name).unwrap_or(value) == value) && !target.defaults.contains_key(name) {
-            edits.remove(name);
+            if value.is_some() { edits.remove(name) } else { edits.omit(name) }
         }
     }
 }
@@ -71,12 +68,46 @@ fn ask_for_usage(edits: &mut Edits) {
     }
 }
 
-/// The o series, and GPT-5 and later but for their `-chat` variants. Azure spells GPT-3.5 `gpt-35`.
-fn is_reasoning_model(raw: &str) -> bool {
-    let model = raw.trim_matches('"').trim_start_matches("ft:");
-    match model.as_bytes() {
-        [b'o', b'1'..=b'9', ..] => true,
-        [b'g', b'p', b't', b'-', b'5'..=b'9', ..] => !model.contains("-chat"),
-        _ => false,
+fn fit_model(edits: &mut Edits, target: &Target) -> Result<(), Untranslatable> {
+    let model = target.model;
+    let asked = edits.at("reasoning_effort").escaped().map(String::from);
+    let effort = asked.as_deref().and_then(|asked| model.nearest_effort(asked));
+    if target.has_alternative && model.needs_responses(!edits.at("tools").is_blank(), effort) {
+        return Err(Untranslatable("Chat Completions does not serve this model with these settings".into()));
     }
+    match effort {
+        _ if effort == asked.as_deref() => {}
+        Some(effort) => edits.set("reasoning_effort", quote(effort)),
+        None => edits.omit("reasoning_effort"),
+    }
+    if model.has_new_cap_name {
+        rename(edits, target, TO_MAX_COMPLETION_TOKENS);
+    }
+    if !model.takes_sampling(effort) {
+        edits.omit("temperature");
+        edits.omit("top_p");
+    }
+    if !model.takes_stop_and_penalties {
+        if !edits.at("stop").is_blank() {
+            return Err(Untranslatable("this model takes no stop sequences".into()));
+        }
+        PENALTIES.iter().for_each(|name| edits.omit(name));
+    }
+    Ok(())
+}
+
+/// A schema or a forced call is what the caller will parse, so neither is ever left out.
+fn fit_structure(edits: &mut Edits, target: &Target) -> Result<(), Untranslatable> {
+    let profile = target.profile;
+    if profile.no_json_schema && edits.at("response_format").at("type").word() == "json_schema" {
+        return Err(Untranslatable(format!("{} takes no json_schema, only json_object", profile.name)));
+    }
+    if profile.thinks_unasked && Demand::of("", edits.at("tool_choice")) == Demand::Call {
+        if edits.at("thinking").at("type").word() == "enabled" {
+            return Err(Untranslatable(format!("{} cannot be made to call a tool while it thinks", profile.name)));
+        }
+        edits.set("thinking", r#"{"type":"disabled"}"#);
+        edits.omit("reasoning_effort");
+    }
+    Ok(())
 }

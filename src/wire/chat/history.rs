@@ -6,12 +6,11 @@
 use serde_json::{Map, Value, json};
 
 use crate::wire::catalog::{Profile, ToolTurnProof};
-use crate::wire::format::Untranslatable;
 use crate::wire::json::{Raw, strings, tree};
+use crate::wire::neutral::Untranslatable;
 
 /// What providers and SDKs add to an answer, which callers then append to the history as it is.
-const FOREIGN_MESSAGE_FIELDS: [&str; 6] =
-    ["reasoning_content", "reasoning_details", "thinking_blocks", "annotations", "extra_content", "parsed"];
+const FOREIGN_MESSAGE_FIELDS: [&str; 4] = ["reasoning_content", "annotations", "extra_content", "parsed"];
 /// Anthropic's and OpenAI's marks for their prompt caches.
 const CACHE_MARKS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
 /// Google documents this value for tool calls that Gemini did not make.
@@ -28,6 +27,9 @@ pub(super) fn fit(raw: &str, profile: &Profile) -> Result<Option<String>, Untran
     for message in messages.iter_mut().filter_map(Value::as_object_mut) {
         if let Some(role) = message.get_mut("role").filter(|role| profile.no_developer_role && *role == "developer") {
             *role = "system".into();
+        }
+        if !profile.is_gateway {
+            strip_foreign_reasoning(message, profile);
         }
         if profile.plain_messages {
             strip_foreign_fields(message);
@@ -56,6 +58,7 @@ fn may_need_fitting(raw: &str, profile: &Profile) -> bool {
                 role == "developer" && profile.no_developer_role
             }
             ("content", _) => false,
+            ("type", kind) if kind.ends_with("thinking") || kind.starts_with("reasoning.") => !profile.is_gateway,
             ("tool_call_id", id) if !profile.tool_ids.accepts(id) => true,
             ("arguments", _) if profile.tool_turn_proof.is_some() => true,
             _ => profile.plain_messages,
@@ -65,6 +68,17 @@ fn may_need_fitting(raw: &str, profile: &Profile) -> bool {
     has_oddity
         || (profile.strict_order && last_role != "user")
         || (profile.plain_messages && has_answer && has_extras())
+}
+
+/// Claude's, OpenRouter's and Mistral's reasoning means nothing to any other.
+fn strip_foreign_reasoning(message: &mut Map<String, Value>, profile: &Profile) {
+    message.shift_remove("thinking_blocks");
+    message.shift_remove("reasoning_details");
+    let Some(Value::Array(parts)) = message.get_mut("content").filter(|_| !profile.thinking_parts) else { return };
+    if parts.iter().any(|part| part["type"] == "thinking") {
+        let text: String = parts.iter().filter_map(|part| part["text"].as_str()).collect();
+        message.insert("content".into(), text.into());
+    }
 }
 
 fn strip_foreign_fields(message: &mut Map<String, Value>) {

@@ -5,14 +5,12 @@ mod tests;
 
 use std::borrow::Cow;
 
-use crate::wire::classify::Refusal;
-use crate::wire::json::{self, Object, Raw, unescape};
-use crate::wire::reply::{self, broken, refusal_in};
+use crate::wire::classify::{Class, Refusal};
+use crate::wire::format::Outline;
+use crate::wire::json::{Object, Raw};
+use crate::wire::reply::{self, holds_arguments, refusal_in};
+use crate::wire::stop::Stop;
 use crate::wire::usage::TokenUsage;
-
-/// With these, the text so far is not an answer.
-const FAILING_FINISH_REASONS: &[&str] =
-    &["error", "insufficient_system_resource", "aborted", "abort", "schema_enforcement_failed"];
 
 /// A completion or chunk that reports no failure.
 pub struct Completion<'a> {
@@ -29,11 +27,16 @@ impl<'a> Completion<'a> {
         if groq.has("error") || choices.iter().any(|choice| choice.has("error")) {
             return Err(refusal_in(text));
         }
-        let mut reasons = choices.iter().map(|choice| choice.at("finish_reason").word());
-        if let Some(reason) = reasons.find(|reason| FAILING_FINISH_REASONS.contains(reason)) {
-            return Err(broken(format!("the provider broke off its answer with finish_reason \"{reason}\"")));
+        Stop::check("status", fields.at("status").word())?;
+        for choice in &choices {
+            // A gateway may say "stop" where the provider behind it did not.
+            for field in ["finish_reason", "native_finish_reason", "done_reason"] {
+                Stop::check(field, choice.at(field).word())?;
+            }
         }
-        let usage = [&fields, &groq].into_iter().find_map(|holder| TokenUsage::read(holder.get("usage")?));
+        // Moonshot puts it in the choice.
+        let usage =
+            [&fields, &groq].into_iter().chain(&choices).find_map(|holder| TokenUsage::read(holder.get("usage")?));
         Ok(Self { fields, choices, usage })
     }
 }
@@ -43,25 +46,27 @@ pub fn check(text: &str) -> Result<Option<TokenUsage>, Box<Refusal>> {
     if completion.choices.iter().any(|choice| choice.at("message").is_object()) {
         return Ok(completion.usage);
     }
-    Err(reply::complaint(&completion.fields, text).unwrap_or_else(|| broken("the reply had no choices with a message")))
+    // Azure sends no message at all.
+    if completion.choices.iter().any(|choice| Stop::of(choice.at("finish_reason").word()) == Stop::Filtered) {
+        return Err(Box::new(Refusal::new(Class::Filtered, 200, "a content filter withheld the answer")));
+    }
+    Err(reply::lacks(&completion.fields, text, "choices with a message"))
 }
 
-/// The built-in quality check: the first choice says something, and the JSON that it owes parses.
-pub fn is_usable(completion: &str, wants_json: bool) -> bool {
-    let message = first_choice(completion).at("message").object();
-    let holds_json = |escaped: &str| json::parse(&unescape(escaped)).is_some();
-
-    let calls = message.at("tool_calls").items();
-    if !calls.is_empty() || message.has("function_call") {
-        let functions = calls.iter().map(|call| call.at("function")).chain([message.at("function_call")]);
-        // A tool without parameters may be called with "".
-        return functions.map(|it| it.at("arguments").word()).all(|it| it.is_empty() || holds_json(it));
+pub fn outline(completion: &str) -> Outline<'_> {
+    let fields = Raw(completion).object();
+    let choices = fields.at("choices").items();
+    let message = choices.first().map(|first| first.at("message").object()).unwrap_or_default();
+    let functions = message.at("tool_calls").items().into_iter().map(|call| call.at("function"));
+    let functions = functions.chain(message.get("function_call").filter(|call| !call.at("name").is_blank()));
+    Outline {
+        id: fields.at("id").word(),
+        model: fields.at("model").word(),
+        stop_reasons: choices.iter().filter_map(|choice| choice.at("finish_reason").escaped()).collect(),
+        text: escaped_text(message.at("content")).into(),
+        calls: functions.map(|function| holds_arguments(function.at("arguments"))).collect(),
+        has_media: message.has("audio") || message.has("images"),
     }
-    let text = escaped_text(message.at("content"));
-    if wants_json {
-        return holds_json(&text);
-    }
-    !unescape(&text).trim().is_empty() || message.has("audio") || message.has("images")
 }
 
 #[derive(Debug, PartialEq)]
@@ -78,7 +83,7 @@ pub fn answer_text(completion: &str) -> Result<Cow<'_, str>, NoText> {
     if !text.is_empty() {
         return Ok(["\"", &text, "\""].concat().into());
     }
-    let is_filtered = matches!(choice.at("finish_reason").word(), "content_filter" | "refusal");
+    let is_filtered = Stop::of(choice.at("finish_reason").word()) == Stop::Filtered;
     Err(if is_filtered || message.has("refusal") { NoText::Filtered } else { NoText::Empty })
 }
 

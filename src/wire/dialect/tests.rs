@@ -1,10 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::wire::body::Body;
-use crate::wire::chat::Chat;
 use crate::wire::embeddings::Embeddings;
-use crate::wire::responses::Responses;
 use crate::wire::{catalog, request::tests::request};
 
 fn dialect(provider: &str, defaults: Value) -> Dialect {
@@ -13,8 +10,7 @@ fn dialect(provider: &str, defaults: Value) -> Dialect {
 }
 
 fn request_in(format: &'static dyn Format, body: Value) -> Request {
-    let operation = if format.path() == Embeddings.path() { Operation::Embeddings } else { Operation::Chat };
-    Request::new(operation, Route::Format(format), Body::parse(body.to_string()).unwrap())
+    Request::new(format, Body::parse(body.to_string()).unwrap(), None)
 }
 
 fn sent_by(dialect: &Dialect, format: &'static dyn Format, model: Option<&str>, body: Value) -> Value {
@@ -214,7 +210,7 @@ fn what_a_provider_cannot_do_is_refused_with_the_reason() {
     assert!(refusal("groq", &Chat, json!({ "n": 2 })).contains("n must be 1"));
     let prefill = json!({ "messages": [{ "role": "assistant", "content": "It is" }] });
     assert!(refusal("mistral", &Chat, prefill).contains("ends with an assistant message"));
-    assert!(refusal("anthropic", &Embeddings, json!({ "input": "a" })).contains("chat completions only"));
+    assert!(refusal("anthropic", &Embeddings, json!({ "input": "a" })).contains("does not serve embeddings"));
 }
 
 /// Each node of `value` in turn, replaced by `odd`.
@@ -260,5 +256,76 @@ fn a_wrong_type_anywhere_gives_json_or_a_refusal_that_quotes_nothing() {
                 }
             }
         }
+    }
+}
+
+#[test]
+fn each_model_gets_the_settings_that_it_takes() {
+    let body = json!({ "model": "gpt-5.2", "temperature": 0.2 });
+    assert_eq!(sent("openai", body.clone()), body);
+    assert_eq!(sent("openai", json!({ "model": "gpt-5.1", "reasoning_effort": "minimal" }))["reasoning_effort"], "low");
+    for (provider, model, name) in [
+        ("openai", "gpt-4o-mini", "reasoning_effort"),
+        ("groq", "llama-3.3-70b-versatile", "reasoning_effort"),
+        ("openai", "gpt-6-sol", "presence_penalty"),
+    ] {
+        let prepared =
+            dialect(provider, json!({})).prepare(&request(json!({ "model": model, name: "low" })), None).unwrap();
+        assert_eq!(
+            (&prepared.body[..], prepared.omitted),
+            (json!({ "model": model }).to_string().as_bytes(), vec![name.into()])
+        );
+    }
+    assert!(refusal("openai", &Chat, json!({ "model": "gpt-6-sol", "stop": "END" })).contains("stop sequences"));
+}
+
+#[test]
+fn openai_gets_as_responses_what_chat_completions_would_refuse() {
+    let tools = json!([{ "type": "function", "function": { "name": "find" } }]);
+    for (provider, model, effort, path) in [
+        ("openai", "gpt-5.6", None, "/responses"),
+        ("openai", "gpt-5.6", Some("none"), "/chat/completions"),
+        ("openai", "gpt-6-astra", Some("none"), "/responses"),
+        ("openai", "gpt-5.4", None, "/chat/completions"),
+        ("openai", "gpt-5.4", Some("low"), "/responses"),
+        ("openrouter", "gpt-5.6", None, "/chat/completions"),
+    ] {
+        let body = json!({ "messages": tool_turn(&["a"]), "tools": tools, "reasoning_effort": effort });
+        assert_eq!(dialect(provider, json!({})).prepare(&request(body), Some(model)).unwrap().path, path, "{model}");
+    }
+}
+
+#[test]
+fn deepseek_stops_thinking_for_a_forced_call_and_is_skipped_for_a_schema() {
+    assert_eq!(sent("deepseek", json!({ "tool_choice": "required" }))["thinking"]["type"], "disabled");
+    let both = json!({ "tool_choice": "required", "thinking": { "type": "enabled" } });
+    assert!(refusal("deepseek", &Chat, both).contains("while it thinks"));
+    assert!(
+        refusal("deepseek", &Chat, json!({ "response_format": { "type": "json_schema" } })).contains("json_schema")
+    );
+}
+
+#[test]
+fn reasoning_stays_only_with_the_provider_that_can_read_it() {
+    let content = json!([{ "type": "thinking", "thinking": [] }, { "type": "text", "text": "Hi" }]);
+    let answer =
+        json!({ "role": "assistant", "content": content, "reasoning_details": [{ "type": "reasoning.text" }] });
+    let sent = |provider| sent(provider, json!({ "messages": [answer, { "role": "user" }] }))["messages"][0].take();
+    assert_eq!(sent("openai"), json!({ "role": "assistant", "content": "Hi" }));
+    assert_eq!(sent("mistral"), json!({ "role": "assistant", "content": content }));
+    assert_eq!(sent("openrouter"), answer);
+}
+
+#[test]
+fn too_few_vectors_are_no_answer() {
+    for (input, is_answer) in
+        [(json!(["a", "b"]), false), (json!([[1], [2]]), false), (json!([1, 2]), true), (json!("a"), true)]
+    {
+        let prepared = dialect("openai", json!({})).prepare(&request_in(&Embeddings, json!({ "input": input })), None);
+        assert_eq!(
+            prepared.unwrap().reader.answer(r#"{"data":[{"embedding":[1]}]}"#.into()).is_ok(),
+            is_answer,
+            "{input}"
+        );
     }
 }

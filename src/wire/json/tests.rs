@@ -3,8 +3,9 @@ use rand_chacha::rand_core::{Rng, SeedableRng};
 use serde::de::IgnoredAny;
 
 use super::*;
-use crate::wire::chat::{Assembler, chunks_from_completion, is_usable};
+use crate::wire::chat::{Chat, chunks_from_completion};
 use crate::wire::classify::classify;
+use crate::wire::format::Answers;
 use crate::wire::reply;
 use crate::wire::vectors::lift_vectors;
 
@@ -47,10 +48,10 @@ fn strings_come_with_their_names_whatever_they_hold() {
 fn no_reader_panics_on_damaged_text_or_passes_it_on() {
     for text in damaged_samples(3_000) {
         assert!(reply::open(&text).is_err() || is_json(&text), "{text}");
-        assert!(!is_usable(&text, false) || is_json(&text), "{text}");
+        assert!(Chat.outline(&text).text.is_empty() || is_json(&text), "{text}");
         assert!(lift_vectors(&text).is_none_or(|vectors| is_json(&vectors.json) && is_json(&text)), "{text}");
         assert!(chunks_from_completion(&text).iter().all(|chunk| is_json(chunk)), "{text}");
-        let mut assembler = Assembler::default();
+        let mut assembler = Chat.assembler();
         assembler.push(&text);
         assert!(is_json(&assembler.finish()), "{text}");
         classify(400, &text).redact(&["sk-abcdxyz".into()], &text);

@@ -1,25 +1,26 @@
-//! Anthropic's Messages API, translated to and from Chat Completions.
-//!
-//! Without it, Claude could not stand in for another provider unless the caller wrote every request twice.
+//! Anthropic's Messages API.
 
-mod conversation;
+mod assemble;
+mod decode;
+mod encode;
+mod events;
+mod read;
 mod reply;
-mod request;
 mod schema;
-mod stream;
 #[cfg(test)]
 mod tests;
-mod values;
+mod turns;
+mod write;
 
-use bytes::Bytes;
+use std::borrow::Cow;
+
 use http::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::{Value, json};
 
 use super::body::Body;
-use super::chat::{self, Chat};
 use super::classify::Refusal;
-use super::edits::Edits;
-use super::format::{EventKind, EventReader, Format, KeyHeader, Target, Untranslatable};
-use super::reply::Answer;
+use super::format::*;
+use super::neutral::{Conversation, Decoder, Encoder, Untranslatable};
 use super::usage::TokenUsage;
 
 /// The later version, 2026-10-21, refuses `temperature` on every model.
@@ -28,8 +29,16 @@ const VERSION: &str = "2023-06-01";
 pub struct Messages;
 
 impl Format for Messages {
-    fn path(&self) -> &'static str {
-        "/messages"
+    fn name(&self) -> &'static str {
+        "Messages"
+    }
+
+    fn path(&self, _: &str, _: bool) -> Cow<'static, str> {
+        "/messages".into()
+    }
+
+    fn probe(&self) -> &'static str {
+        r#"{"messages":[{"role":"user","content":"hi"}],"max_tokens":1}"#
     }
 
     fn key_header(&self) -> KeyHeader {
@@ -40,35 +49,85 @@ impl Format for Messages {
         HeaderMap::from_iter([(HeaderName::from_static("anthropic-version"), HeaderValue::from_static(VERSION))])
     }
 
-    fn write_request(&self, edits: Edits, _: &Target) -> Result<Bytes, Untranslatable> {
-        request::request(&edits.to_json()).map(Bytes::from)
+    fn own_headers(&self) -> &'static [&'static str] {
+        &["anthropic-version", "anthropic-beta"]
     }
 
-    fn read_reply(&self, text: String, request: &Body) -> Result<Answer, Box<Refusal>> {
-        Chat.read_reply(reply::completion(&text).unwrap_or(text), request)
+    fn demand(&self, request: &Body) -> Demand {
+        let format = request.at("output_config").get("format").unwrap_or(request.at("output_format"));
+        Demand::of(format.at("type").word(), request.at("tool_choice").at("type"))
     }
 
-    fn event_reader(&self) -> Option<Box<dyn EventReader>> {
-        Some(Box::<Events>::default())
+    fn read_reply(&self, text: &str, _: &Body) -> Result<Option<TokenUsage>, Box<Refusal>> {
+        reply::check(text)
+    }
+
+    fn write_error(&self, error: &ErrorReport) -> Value {
+        let kind = match error.status {
+            401 => "authentication_error",
+            402 => "billing_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            413 => "request_too_large",
+            429 => "rate_limit_error",
+            400..500 => "invalid_request_error",
+            503 | 529 => "overloaded_error",
+            504 => "timeout_error",
+            _ => "api_error",
+        };
+        let mut fields = error.fields();
+        // Only another format's error has a code, and its type is not one that Anthropic's SDK knows.
+        if error.own.contains_key("code") || !fields["type"].as_str().is_some_and(|own| own.ends_with("_error")) {
+            fields["type"] = kind.into();
+        }
+        json!({ "type": "error", "error": fields })
+    }
+
+    fn answers(&self) -> Option<&dyn Answers> {
+        Some(self)
+    }
+
+    fn translator(&self) -> Option<&dyn Translator> {
+        Some(self)
     }
 }
 
-#[derive(Default)]
-struct Events {
-    translator: stream::StreamTranslator,
-    chunks: chat::Events,
+impl Answers for Messages {
+    fn outline<'a>(&self, answer: &'a str) -> Outline<'a> {
+        reply::outline(answer)
+    }
+
+    fn event_reader(&self) -> Box<dyn EventReader> {
+        Box::<events::Events>::default()
+    }
+
+    fn assembler(&self) -> Box<dyn Assembler> {
+        Box::<assemble::MessageAssembler>::default()
+    }
+
+    fn events_of(&self, answer: &str) -> Vec<String> {
+        assemble::events_of(answer)
+    }
+
+    fn encoder(&self, _: &Body) -> Box<dyn Encoder> {
+        Box::<encode::EventEncoder>::default()
+    }
+
+    fn names_events(&self) -> bool {
+        true
+    }
 }
 
-impl EventReader for Events {
-    fn read(&mut self, data: &str, emit: &mut dyn FnMut(&str, EventKind)) {
-        self.translator.translate(data, &mut |chunk| self.chunks.read(chunk, emit));
+impl Translator for Messages {
+    fn read_request(&self, request: Value) -> Result<Conversation, Untranslatable> {
+        read::request(request)
     }
 
-    fn is_complete(&self) -> bool {
-        self.chunks.is_complete()
+    fn write_request(&self, conversation: &mut Conversation, target: &Target) -> Result<Written, Untranslatable> {
+        write::request(conversation, target)
     }
 
-    fn usage(&self) -> Option<TokenUsage> {
-        self.chunks.usage()
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<decode::EventDecoder>::default()
     }
 }

@@ -5,11 +5,15 @@
 
 use serde_json::{Map, Value};
 
-use super::values::unsupported;
-use crate::wire::format::Untranslatable;
+use crate::wire::neutral::Untranslatable;
+use crate::wire::repair::schema::advise;
 
 const FORMATS: [&str; 10] =
     ["date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid"];
+
+pub(super) fn unsupported(what: &str) -> Untranslatable {
+    Untranslatable(format!("the Messages API has no equivalent of {what}"))
+}
 
 /// The recursion is bounded by the request's limit on nesting.
 pub(super) fn make_enforceable(schema: &mut Value) -> Result<(), Untranslatable> {
@@ -53,7 +57,7 @@ pub(super) fn make_enforceable(schema: &mut Value) -> Result<(), Untranslatable>
         keywords.insert(keyword, value);
     }
     if !advice.is_empty() {
-        describe(schema, &format!("Must also satisfy: {}", Value::from(advice)));
+        advise(schema, &advice.into());
     }
     Ok(())
 }

@@ -1,15 +1,21 @@
 use serde_json::{Value, json};
 
-use super::reply::completion;
-use super::request::request;
-use super::stream::StreamTranslator;
-use crate::wire::chat::Assembler;
-use crate::wire::format::Untranslatable;
+use crate::wire::classify::Class;
+use crate::wire::{Dialect, Prepared, Request, StreamError, StreamReader, Untranslatable, catalog};
 
-fn translate(fields: Value) -> Result<Value, Untranslatable> {
+fn prepare(fields: Value) -> Result<Prepared, Untranslatable> {
     let mut body = json!({ "model": "claude-haiku-4-5", "messages": [{ "role": "user", "content": "Hi" }] });
     body.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-    request(&body.to_string()).map(|json| serde_json::from_str(&json).unwrap())
+    let dialect = Dialect::new(None, catalog::by_name("anthropic").unwrap(), Default::default());
+    dialect.prepare(&Request::chat(body.to_string()).unwrap(), None)
+}
+
+fn translate(fields: Value) -> Result<Value, Untranslatable> {
+    prepare(fields).map(|prepared| serde_json::from_slice(&prepared.body).unwrap())
+}
+
+fn completion(reply: &str) -> Option<String> {
+    prepare(json!({})).unwrap().reader.answer(reply.into()).ok().map(|answer| answer.json)
 }
 
 fn sent(fields: Value) -> Value {
@@ -164,19 +170,22 @@ fn literals_references_and_optional_lists_take_the_forms_that_anthropic_reads() 
 fn what_would_change_the_answer_is_refused_by_name() {
     let answered = json!({ "role": "assistant", "content": "Hello" });
     for (fields, reason) in [
-        (json!({ "n": 2 }), "of n;"),
+        (json!({ "n": 2 }), "body: { n: null }"),
         (json!({ "logprobs": true }), "logprobs"),
         (json!({ "moderation": { "model": "m" } }), "moderation"),
-        (json!({ "frequency_penalty": 0.5 }), "body: { frequency_penalty: null }"),
+        (
+            json!({ "model": "claude-opus-5-5", "tools": [{ "function": { "name": "f" } }], "tool_choice": "required" }),
+            "made to call",
+        ),
         (json!({ "functions": [{ "name": "f" }] }), "functions"),
         (json!({ "stop": ["\n"] }), "white space"),
         (json!({ "tool_choice": "required" }), "no tools"),
         (json!({ "tools": [{ "type": "custom" }] }), "not a function"),
         (json!({ "response_format": { "type": "json_object" } }), "use json_schema"),
         (with_schema(json!({ "type": "object", "additionalProperties": { "type": "string" } })), "not all listed"),
-        (asking(json!({ "type": "input_audio" })), "messages[0]: the Messages API has no equivalent of audio"),
+        (asking(json!({ "type": "input_audio" })), "messages[0]: audio cannot be translated"),
         (asking(json!({ "type": "image_url", "image_url": { "url": "data:image/bmp;base64,AA" } })), "JPEG"),
-        (asking(json!({ "type": "file", "file": { "file_id": "f" } })), "PDF"),
+        (asking(json!({ "type": "file", "file": { "file_id": "f" } })), "stored at a provider"),
         (json!({ "messages": [{ "role": "assistant", "tool_calls": [call("a", "{\"cut")] }] }), "arguments"),
         (json!({ "messages": [{ "role": "system", "content": "A" }] }), "nothing but system"),
         (json!({ "messages": [answered, { "role": "user", "content": " " }] }), "empty last message"),
@@ -207,22 +216,20 @@ fn a_reply_becomes_a_completion_whose_message_translates_back_unchanged() {
     let message = &completion["choices"][0]["message"];
     assert_eq!([&message["content"], &message["reasoning_content"]], ["One \"moment\"", "Hmm"]);
     assert_eq!(message["tool_calls"], json!([call("t1", "{\"n\":1}"), call("t2", "{}")]));
-    let usage = json!({ "prompt_tokens": 60, "completion_tokens": 5, "total_tokens": 65, "prompt_tokens_details": { "cached_tokens": 30 } });
+    let usage = json!({ "prompt_tokens": 60, "completion_tokens": 5, "total_tokens": 65, "prompt_tokens_details": { "cached_tokens": 30, "cache_write_tokens": 20 } });
     assert_eq!(completion["usage"], usage);
     assert_eq!(sent(json!({ "messages": [message] }))["messages"][0]["content"], thinking_and_calls());
 }
 
 #[test]
-fn each_stop_reason_is_mapped_and_a_failed_schema_is_discarded() {
+fn each_stop_reason_is_mapped() {
     for (stop_reason, finish_reason, content) in [
         ("end_turn", "stop", "A"),
         ("stop_sequence", "stop", "A"),
-        ("tool_use", "tool_calls", "A"),
         ("max_tokens", "length", "A"),
         ("model_context_window_exceeded", "length", "A"),
         ("pause_turn", "length", "A"),
         ("refusal", "content_filter", "A"),
-        ("schema_enforcement_failed", "error", ""),
     ] {
         let choice = &reply(json!([text("A")]), stop_reason)["choices"][0];
         assert_eq!([&choice["finish_reason"], &choice["message"]["content"]], [finish_reason, content]);
@@ -231,9 +238,15 @@ fn each_stop_reason_is_mapped_and_a_failed_schema_is_discarded() {
 
 #[test]
 fn errors_and_garbage_are_no_completion() {
-    for body in
-        ["", "<html>", "{}", "[]", r#"{"type":"error","error":{"type":"overloaded_error"}}"#, r#"{"content":[{"#]
-    {
+    for body in [
+        "",
+        "<html>",
+        "{}",
+        "[]",
+        r#"{"type":"error","error":{"type":"overloaded_error"}}"#,
+        r#"{"content":[{"#,
+        r#"{"content":[],"stop_reason":"schema_enforcement_failed"}"#,
+    ] {
         assert_eq!(completion(body), None, "{body}");
     }
 }
@@ -267,27 +280,21 @@ fn events() -> Vec<String> {
     events.iter().map(Value::to_string).collect()
 }
 
-fn streamed(events: &[impl AsRef<str>]) -> Vec<String> {
-    let (mut translator, mut chunks) = (StreamTranslator::default(), Vec::new());
+fn streamed(events: &[impl AsRef<str>]) -> StreamReader {
+    let mut stream = prepare(json!({})).unwrap().reader.stream();
     for event in events {
-        translator.translate(event.as_ref(), &mut |data| chunks.push(data.to_owned()));
+        stream.feed(format!("data: {}\n\n", event.as_ref()).as_bytes());
     }
-    chunks
+    stream.close();
+    stream
 }
 
 #[test]
 fn a_stream_adds_up_to_the_same_completion_as_a_plain_reply() {
-    let mut chunks = streamed(&events());
-    assert_eq!(chunks.pop().unwrap(), "[DONE]");
-    let mut assembler = Assembler::default();
-    chunks.iter().for_each(|chunk| assembler.push(chunk));
-    let whole: Value = serde_json::from_str(&assembler.finish()).unwrap();
+    let whole: Value = serde_json::from_str(&streamed(&events()).completion().unwrap()).unwrap();
     let plain = reply(thinking_and_calls(), "tool_use");
-    for path in ["/id", "/model", "/usage", "/choices/0/finish_reason"] {
+    for path in ["/id", "/model", "/usage", "/choices"] {
         assert_eq!(whole.pointer(path).unwrap(), plain.pointer(path).unwrap());
-    }
-    for name in ["role", "content", "reasoning_content", "tool_calls", "thinking_blocks"] {
-        assert_eq!(whole["choices"][0]["message"][name], plain["choices"][0]["message"][name]);
     }
 }
 
@@ -295,21 +302,50 @@ fn a_stream_adds_up_to_the_same_completion_as_a_plain_reply() {
 fn a_stream_cut_before_its_last_event_never_looks_finished() {
     let mut events = events();
     *events.last_mut().unwrap() = "[DONE]".into();
-    assert!(streamed(&events).iter().all(|chunk| chunk.ends_with(r#""finish_reason":null}]}"#)));
+    let mut stream = streamed(&events);
+    assert!(!stream.take_output().contains(r#""finish_reason":""#));
+    assert_eq!(stream.take_end(), Some(Err(StreamError::Cut)));
 }
 
 #[test]
-fn errors_and_garbage_pass_through_and_pings_and_new_events_vanish() {
-    let passed = [r#"{"type":"error","error":{"type":"overloaded_error"}}"#, "<html>", r#"{"error":"down"}"#];
-    assert_eq!(streamed(&passed), passed);
+fn errors_and_garbage_fail_a_stream_and_pings_and_new_events_vanish() {
+    for event in [r#"{"type":"error","error":{"type":"overloaded_error"}}"#, "<html>", r#"{"error":"down"}"#] {
+        assert!(
+            matches!(streamed(&[event]).take_end(), Some(Err(StreamError::Refused(it))) if it.class == Class::Overloaded)
+        );
+    }
     let unknown = [r#"{"type":"ping"}"#, r#"{"type":"new_kind"}"#, r#"{"type":"new_kind","delta":7,"message":"hi"}"#];
-    assert_eq!(streamed(&unknown), [""; 0]);
+    assert_eq!(streamed(&unknown).take_output(), "");
+}
+
+#[test]
+fn blocks_go_back_in_their_order_and_nothing_before_them_changes() {
+    let [thinking, said, first, second] = serde_json::from_value::<[Value; 4]>(thinking_and_calls()).unwrap();
+    let blocks = json!([text("É 😀"), thinking, first, thinking, said, second]);
+    let answer = reply(blocks.clone(), "tool_use")["choices"][0]["message"].take();
+    let results = ["t1", "t2"].map(|id| json!({ "role": "tool", "tool_call_id": id }));
+    let messages = json!([{ "role": "user", "content": "Hi" }, answer, results[0], results[1], { "role": "system", "content": "Be brief" }]);
+    let prepared = prepare(json!({ "model": "claude-sonnet-5-5", "messages": messages })).unwrap();
+    let body: Value = serde_json::from_slice(&prepared.body).unwrap();
+    assert_eq!(body["messages"][1]["content"], blocks);
+    assert_eq!((&body["messages"][3]["role"], body.get("system")), (&json!("system"), None));
+    assert_eq!(body["thinking"]["block_binding"]["prefix_mismatch_behavior"], "drop_block");
+    assert!(prepared.headers["anthropic-beta"].to_str().unwrap().contains("thinking-binding"));
+    assert_eq!(body["max_tokens"], 32_192);
+}
+
+#[test]
+fn a_union_at_the_top_of_a_tool_becomes_one_object() {
+    let variants = ["a", "b"].map(|name| json!({ "type": "object", "properties": { name: { "type": "string" } } }));
+    let body = sent(json!({ "tools": [{ "function": { "name": "f", "parameters": { "oneOf": variants } } }] }));
+    let schema = &body["tools"][0]["input_schema"];
+    assert_eq!((schema.get("oneOf"), schema["properties"].as_object().unwrap().len()), (None, 2));
 }
 
 #[test]
 fn half_an_emoji_loses_neither_a_reply_nor_a_request() {
     let body = completion(r#"{"content":[{"type":"text","text":"Hi \ud83d"}],"stop_reason":"max_tokens"}"#).unwrap();
-    assert!(body.contains("Hi \u{fffd}"));
+    assert!(body.contains(r"Hi \ud83d"));
     let body = sent(json!({ "messages": [{ "role": "assistant", "tool_calls": [call("a", r#"{"q":"\ud83d"}"#)] }] }));
     assert_eq!(body["messages"][0]["content"][0]["input"]["q"], "\u{fffd}");
 }

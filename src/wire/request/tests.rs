@@ -9,7 +9,7 @@ pub fn request(value: Value) -> Request {
 }
 
 fn whole(json: &str) -> Result<Request, String> {
-    Ok(Request::new(Operation::Chat, Route::Format(&Chat), Body::parse(json.into())?))
+    Ok(Request::new(&Chat, Body::parse(json.into())?, None))
 }
 
 #[test]
@@ -66,7 +66,12 @@ fn json_and_forced_tool_calls_demand_structure() {
         (json!({ "function_call": { "name": "f" } }), false, true),
     ] {
         let request = request(fields);
-        assert_eq!((request.wants_json(), !request.takes_prose()), (wants_json, demands), "{}", request.json());
+        assert_eq!(
+            (Chat.demand(request.body()) == Demand::Json, !request.takes_prose()),
+            (wants_json, demands),
+            "{}",
+            request.json()
+        );
     }
 }
 

@@ -1,7 +1,9 @@
 //! A Responses stream is whole only at its last event.
 
+use super::reply::stop_reason;
 use crate::wire::format::{EventKind, EventReader, is_keep_alive};
 use crate::wire::reply;
+use crate::wire::stop::Stop;
 use crate::wire::usage::TokenUsage;
 
 #[derive(Default)]
@@ -14,7 +16,8 @@ impl Events {
     fn judge(&mut self, data: &str) -> EventKind {
         let event = match reply::open(data) {
             Ok(event) => event,
-            Err(_) if data == "[DONE]" => return EventKind::Done,
+            // Some gateways add it, even to a stream that was cut.
+            Err(_) if data == "[DONE]" => return EventKind::KeepAlive,
             Err(refusal) => return EventKind::Failed(refusal),
         };
         let response = event.at("response").object();
@@ -24,14 +27,19 @@ impl Events {
         }
         let kind = event.at("type").word();
         match kind.strip_prefix("response.").unwrap_or_default() {
-            "failed" => EventKind::Failed(reply::broken("the provider reported that the response failed")),
+            "failed" | "cancelled" => {
+                EventKind::Failed(reply::broken("the provider reported that the response failed"))
+            }
             "completed" | "incomplete" => {
-                self.is_complete = true;
-                EventKind::Content
+                let ending = Stop::check("status", stop_reason(&response));
+                self.is_complete = ending.is_ok();
+                ending.map_or_else(EventKind::Failed, |()| EventKind::Last)
             }
             "created" | "queued" | "in_progress" => EventKind::Preamble,
+            "output_item.done" if event.at("item").at("type").word() == "reasoning" => EventKind::Preamble,
             "output_item.added" | "content_part.added" | "reasoning_summary_part.added" => EventKind::Preamble,
             _ if is_keep_alive(kind) => EventKind::KeepAlive,
+            _ if kind.is_empty() => reply::complaint(&event, data).map_or(EventKind::KeepAlive, EventKind::Failed),
             _ => EventKind::Content,
         }
     }
@@ -68,9 +76,12 @@ mod tests {
             assert!(!events.is_complete());
             let usage = r#"{"input_tokens":3,"output_tokens":4,"input_tokens_details":{"cached_tokens":2}}"#;
             let event = format!(r#"{{"type":"response.{last}","response":{{"usage":{usage}}}}}"#);
-            assert_eq!(events.judge(&event), EventKind::Content);
+            assert_eq!(events.judge(&event), EventKind::Last);
             assert!(events.is_complete());
-            assert_eq!(events.usage(), Some(TokenUsage { input: 3, output: 4, cached_input: 2, cache_write: 0 }));
+            assert_eq!(
+                events.usage(),
+                Some(TokenUsage { input: 3, output: 4, cached_input: 2, ..TokenUsage::default() })
+            );
         }
     }
 

@@ -25,7 +25,11 @@ const ANTHROPIC: &str = concat!(
 
 fn read<'a>(api: &str, pieces: impl IntoIterator<Item = &'a [u8]>) -> StreamReader {
     let dialect = Dialect::new(None, catalog::by_name(api).unwrap(), Default::default());
-    let mut events = dialect.prepare(&Request::probe(Some("m")), None).unwrap().reader.stream();
+    let mut events = dialect
+        .prepare(&Request::chat(r#"{"messages":[{"role":"user","content":"Hi"}]}"#.into()).unwrap(), None)
+        .unwrap()
+        .reader
+        .stream();
     pieces.into_iter().for_each(|piece| _ = events.feed(piece));
     events.close();
     events

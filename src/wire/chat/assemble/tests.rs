@@ -1,12 +1,12 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::wire::chat::Events;
+use crate::wire::chat::events::Events;
 use crate::wire::format::EventKind;
 use crate::wire::format::EventReader;
 
 fn assemble(chunks: impl IntoIterator<Item = impl ToString>) -> Value {
-    let mut assembler = Assembler::default();
+    let mut assembler = ChunkAssembler::default();
     chunks.into_iter().for_each(|chunk| assembler.push(&chunk.to_string()));
     serde_json::from_str(&assembler.finish()).unwrap()
 }
@@ -125,4 +125,23 @@ fn a_completion_survives_the_trip_through_chunks() {
     }
     assert!(reader.is_complete());
     assert_eq!(assemble(chunks), completion);
+}
+
+#[test]
+fn reasoning_that_came_in_pieces_is_joined_with_its_signature() {
+    let details = [
+        json!({ "type": "reasoning.text", "index": 0, "text": "Let me " }),
+        json!({ "type": "reasoning.text", "index": 0, "text": "see" }),
+        json!({ "type": "reasoning.text", "index": 0, "signature": "s" }),
+        json!({ "type": "reasoning.encrypted", "index": 0, "data": "a" }),
+        json!({ "type": "reasoning.encrypted", "index": 0, "data": "b" }),
+    ];
+    let whole = json!({ "type": "reasoning.text", "index": 0, "text": "Let me see", "signature": "s" });
+    let joined = message(details.iter().map(|piece| json!({ "reasoning_details": [piece] })));
+    assert_eq!(joined["reasoning_details"], json!([whole, details[3], details[4]]));
+
+    let thinking = |text| json!({ "type": "thinking", "thinking": [{ "type": "text", "text": text }] });
+    let joined =
+        message([json!([thinking("A")]), json!([thinking("B")]), json!("Hi")].map(|it| json!({ "content": it })));
+    assert_eq!(joined["content"], json!([thinking("AB"), { "type": "text", "text": "Hi" }]));
 }

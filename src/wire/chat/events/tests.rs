@@ -55,6 +55,12 @@ fn a_failure_after_the_200_is_classified() {
         (r#"{"choices":[{"delta":{},"finish_reason":"error"}]}"#, Class::Overloaded),
         (r#"{"choices":[{"finish_reason":"insufficient_system_resource"}]}"#, Class::Overloaded),
         (r#"{"choices":[{"finish_reason":"aborted"}]}"#, Class::Overloaded),
+        (r#"{"choices":[{"finish_reason":"network_error"}]}"#, Class::Overloaded),
+        (
+            r#"{"choices":[{"finish_reason":"stop","native_finish_reason":"MALFORMED_FUNCTION_CALL"}]}"#,
+            Class::FailedGeneration,
+        ),
+        (r#"{"choices":null,"base_resp":{"status_code":1008,"status_msg":"insufficient balance"}}"#, Class::Quota),
         (r#"{"error":{"code":500,"message":"Context size has been exceeded."}}"#, Class::ContextTooLong),
         (r#"{"choices":[{"delta":{"content":"Hal"#, Class::Overloaded),
         ("<html>", Class::Overloaded),
@@ -81,10 +87,25 @@ fn a_stream_is_whole_at_done_or_once_every_choice_has_finished() {
 #[test]
 fn the_last_usage_stands_wherever_it_is_put() {
     let usage = r#""usage":{"prompt_tokens":3,"completion_tokens":4}"#;
-    for data in
-        [format!(r#"{{"choices":[],{usage}}}"#), format!(r#"{{"choices":[],"x_groq":{{{usage}}},"usage":null}}"#)]
-    {
+    for data in [
+        format!(r#"{{"choices":[],{usage}}}"#),
+        format!(r#"{{"choices":[{{{usage}}}]}}"#),
+        format!(r#"{{"choices":[],"x_groq":{{{usage}}},"usage":null}}"#),
+    ] {
         let reader = after(&[r#"{"usage":{"prompt_tokens":3}}"#, &data, STOP]);
         assert_eq!(reader.usage(), Some(TokenUsage { input: 3, output: 4, ..TokenUsage::default() }));
     }
+}
+
+#[test]
+fn the_last_arguments_under_the_next_index_go_back_to_their_call() {
+    let chunk = |call: &str| format!(r#"{{"choices":[{{"delta":{{"tool_calls":[{call}]}}}}]}}"#);
+    let first = chunk(r#"{"index":0,"id":"a","function":{"name":"f","arguments":"{"}}"#);
+    let stray = chunk(r#"{"index":1,"function":{"arguments":"}"}}"#);
+    let second = chunk(r#"{"index":1,"id":"b","function":{"name":"f"}}"#);
+    let (mut events, mut passed) = (Events::default(), Vec::new());
+    for data in [&first, &stray, &second, &stray] {
+        events.read(data, &mut |data, _| passed.push(data.to_owned()));
+    }
+    assert_eq!(passed, [first, stray.replace('1', "0"), second, stray]);
 }

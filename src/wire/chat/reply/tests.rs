@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::wire::classify::Class;
+use crate::wire::request::tests::request;
 
 const CHOICES: &str = r#""choices":[{"message":{"content":"Hi"},"finish_reason":"stop"}]"#;
 
@@ -73,6 +73,10 @@ fn an_error_in_a_200_is_classified() {
 #[test]
 fn empty_answers_and_broken_json_are_not_usable() {
     let call = |arguments: &str| json!({ "content": null, "tool_calls": [{ "function": { "arguments": arguments } }] });
+    let is_usable = |answer: &str, wants_json| {
+        let format = if wants_json { "json_object" } else { "text" };
+        request(json!({ "response_format": { "type": format } })).is_usable(answer).unwrap()
+    };
     let usable =
         |message: Value, wants_json| is_usable(&json!({ "choices": [{ "message": message }] }).to_string(), wants_json);
     assert!(usable(json!({ "content": "Hi", "tool_calls": [] }), false));
@@ -85,4 +89,16 @@ fn empty_answers_and_broken_json_are_not_usable() {
     assert!(!usable(json!({ "content": "Hi" }), true));
     assert!(!usable(call("{\"a\":"), false));
     assert!(!is_usable("{}", false));
+}
+
+#[test]
+fn a_filtered_answer_with_no_message_is_filtered() {
+    assert_eq!(check(r#"{"choices":[{"finish_reason":"content_filter"}]}"#).unwrap_err().class, Class::Filtered);
+}
+
+#[test]
+fn an_answer_that_was_cut_short_is_not_cached() {
+    for (reason, is_cached) in [("stop", true), ("eos", true), ("length", false), ("content_filter", false)] {
+        assert_eq!(request(json!({})).may_cache(&format!("{{{}}}", CHOICES.replace("stop", reason))), is_cached);
+    }
 }
