@@ -99,8 +99,8 @@ for (const run of [generateText, streamText]) {
   })
 }
 
-test('/responses passes over a provider that speaks only the Messages API', async (t) => {
+test('/responses reaches a provider that speaks only the Messages API', async (t) => {
   const { first, client } = await withBackup(t, {}, { api: 'anthropic' })
   assert.equal((await generateText({ model: MODELS['/responses'](client), prompt })).text, 'echo: Hi')
-  assert.equal(first.stats.received, 0)
+  assert.equal(first.requests[0].path, '/v1/messages')
 })

@@ -108,11 +108,12 @@ test('/responses fails over, plain and streamed, and its usage is counted', asyn
   assert.deepEqual(client.getStatus().providers[1].usage, { inputTokens: 10, outputTokens: 6 })
 })
 
-test('/responses that refers to stored state is retried where the state is, and never hedged', async (t) => {
+test('/responses that names an id of unknown origin is retried where the state is, and never hedged', async (t) => {
   const { first, backup, client } = await withBackup(t, { hedge: { after: 1, budget: 1 } })
   first.script(503, { content: 'Still here', delay: 60 })
+  backup.set({ strict: true })
   const response = await sdkFor(client).responses.create({ model, input: 'Hi', previous_response_id: 'resp_1' })
-  assert.deepEqual([response.output_text, first.stats.received, backup.stats.received], ['Still here', 2, 0])
+  assert.deepEqual([response.output_text, first.stats.received, backup.stats.received], ['Still here', 2, 1])
 })
 
 test('a response that the backup stored is continued and looked up there', async (t) => {

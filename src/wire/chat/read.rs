@@ -139,7 +139,7 @@ fn read_part(mut part: Value) -> Result<Option<Part>, Untranslatable> {
             Some(Content::File { source, name: take_text(&mut part, "document_name") })
         }
         "input_audio" => return Err(untranslatable("audio")),
-        _ => return Err(untranslatable("content other than text, images and files")),
+        _ => return Err(unknown_type("content", &kind)),
     };
     Ok(content.map(|content| Part { content, cache_mark: take(&mut part, "cache_control") }))
 }
@@ -147,7 +147,8 @@ fn read_part(mut part: Value) -> Result<Option<Part>, Untranslatable> {
 fn read_tools(body: &mut Value, conversation: &mut Conversation) -> Result<(), Untranslatable> {
     for mut tool in items(take(body, "tools")) {
         let mut function = take(&mut tool, "function");
-        let name = take_text(&mut function, "name").ok_or_else(|| untranslatable("a tool that is not a function"))?;
+        let name = take_text(&mut function, "name")
+            .ok_or_else(|| unknown_type("a tool", tool["type"].as_str().unwrap_or_default()))?;
         let parameters = Schema::read(&mut function, "parameters");
         conversation.tools.push(Tool { name, parameters, cache_mark: take(&mut tool, "cache_control") });
     }

@@ -86,7 +86,7 @@ fn read_block(mut block: Value, conversation: &mut Conversation) -> Result<Optio
             }
             Some(Content::Result { id: take_text(&mut block, "tool_use_id").unwrap_or_default(), parts })
         }
-        _ => return Err(untranslatable("a block of one of Anthropic's own tools")),
+        kind => return Err(unknown_type("a block", kind)),
     })
 }
 
@@ -113,8 +113,9 @@ fn read_source(mut source: Value) -> Result<Media, Untranslatable> {
 fn read_tools(body: &mut Value, conversation: &mut Conversation) -> Result<(), Untranslatable> {
     for (index, mut tool) in items(take(body, "tools")).into_iter().enumerate() {
         let name = take_text(&mut tool, "name").filter(|_| tool["input_schema"].is_object());
-        let name =
-            name.ok_or_else(|| untranslatable("one of Anthropic's own tools")).map_err(locate("tools", index))?;
+        let name = name
+            .ok_or_else(|| unknown_type("a tool", tool["type"].as_str().unwrap_or_default()))
+            .map_err(locate("tools", index))?;
         conversation.omit_from(&mut tool, &["input_examples", "defer_loading"]);
         let parameters = Schema::read(&mut tool, "input_schema");
         conversation.tools.push(Tool { name, parameters, cache_mark: take(&mut tool, "cache_control") });

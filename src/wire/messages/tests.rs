@@ -180,7 +180,7 @@ fn what_would_change_the_answer_is_refused_by_name() {
         (json!({ "functions": [{ "name": "f" }] }), "functions"),
         (json!({ "stop": ["\n"] }), "white space"),
         (json!({ "tool_choice": "required" }), "no tools"),
-        (json!({ "tools": [{ "type": "custom" }] }), "not a function"),
+        (json!({ "tools": [{ "type": "custom" }] }), "a tool of type custom"),
         (json!({ "response_format": { "type": "json_object" } }), "use json_schema"),
         (with_schema(json!({ "type": "object", "additionalProperties": { "type": "string" } })), "not all listed"),
         (asking(json!({ "type": "input_audio" })), "messages[0]: audio cannot be translated"),

@@ -10,6 +10,12 @@ pub fn untranslatable(what: &str) -> Untranslatable {
     Untranslatable(format!("{what} cannot be translated to its format"))
 }
 
+/// Names the `type` of a tool or a part, if that is a plain word.
+pub fn unknown_type(what: &str, kind: &str) -> Untranslatable {
+    let is_word = kind.len() <= 60 && kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_:".contains(&byte));
+    untranslatable(&format!("{what} of type {}", if is_word && !kind.is_empty() { kind } else { "unknown" }))
+}
+
 /// Says which item of a list it was.
 pub fn locate(list: &'static str, index: usize) -> impl Fn(Untranslatable) -> Untranslatable {
     move |Untranslatable(why)| Untranslatable(format!("{list}[{index}]: {why}"))

@@ -71,7 +71,8 @@ fn read_item(mut item: Value, conversation: &mut Conversation) -> Result<(), Unt
         (None | Some("item_reference"), _) => {
             return Err(untranslatable("a stored item that this client has not seen"));
         }
-        _ => return Err(untranslatable("an item of one of OpenAI's own tools")),
+        (Some("function_call"), _) => return Err(untranslatable("a call of a tool in a namespace")),
+        (Some(kind), _) => return Err(unknown_type("an item", kind)),
     };
     if role == Role::System && parts.iter().any(|part| !matches!(part.content, Content::Text(_))) {
         return Err(untranslatable("a system message that is not text"));
@@ -100,15 +101,16 @@ fn read_part(mut part: Value) -> Result<Option<Content>, Untranslatable> {
             let source = Media::of_url(take_text(&mut part, "file_data").or_else(|| take_text(&mut part, "file_url")))?;
             Some(Content::File { source, name: take_text(&mut part, "filename") })
         }
-        _ => return Err(untranslatable("content other than text, images and files")),
+        kind => return Err(unknown_type("content", kind)),
     })
 }
 
 fn read_tools(body: &mut Value, conversation: &mut Conversation) -> Result<(), Untranslatable> {
     for (index, mut tool) in items(take(body, "tools")).into_iter().enumerate() {
         let name = take_text(&mut tool, "name").filter(|_| tool["type"] == "function");
-        let name =
-            name.ok_or_else(|| untranslatable("a tool that is not a function")).map_err(locate("tools", index))?;
+        let name = name
+            .ok_or_else(|| unknown_type("a tool", tool["type"].as_str().unwrap_or_default()))
+            .map_err(locate("tools", index))?;
         conversation.omit_from(&mut tool, &["defer_loading"]);
         conversation.tools.push(Tool {
             name,
