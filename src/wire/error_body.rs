@@ -14,8 +14,18 @@ const MAX_DEPTH: u32 = 12;
 /// Where providers put the request, or the part of it that they object to.
 const ECHO_FIELDS: &[&str] =
     &["input", "flagged_input", "patterns", "prompt", "messages", "content", "body", "request"];
-const MESSAGE_FIELDS: &[&str] =
-    &["message", "msg", "status_msg", "detail", "error_description", "error", "upstream_error", "errors", "title"];
+const MESSAGE_FIELDS: &[&str] = &[
+    "message",
+    "msg",
+    "status_msg",
+    "error_msg",
+    "detail",
+    "error_description",
+    "error",
+    "upstream_error",
+    "errors",
+    "title",
+];
 
 /// The provider's error object, of bounded size and without the fields that echo the request.
 pub fn find_error(body: &str) -> Option<Value> {

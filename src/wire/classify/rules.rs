@@ -26,7 +26,7 @@ const CLIENT_ERROR: RangeInclusive<u16> = 400..=499;
 /// Not "exceeded your current quota": Gemini and DashScope say that of their per-minute limits too.
 const NO_CREDIT: &[&str] = &[
     "insufficient|not enough|used all|doesn't have any|does not have any|have no *balance|credit|funds",
-    "out of credit|out of usage credit|out of funds",
+    "out of credit|out of usage credit|out of funds|out of extra usage|enable overages",
     "balance|credits*too low|insufficient|exhausted|depleted|not enough",
     "exceeded|reached|hit your*spending cap|spending limit|spend limit|billing cycle|credit limit",
     "spending cap|spending limit|spend limit|credit limit|key limit*exceeded|reached",
@@ -36,8 +36,11 @@ const NO_CREDIT: &[&str] = &[
     "limited to*/ month|per month",
     "budget has been exceeded|over budget|in arrears|overdue balance|reached your specified|enable billing",
     "free allocated quota exceeded|free-models-per-day|too many tokens per day",
-    "exhausted*free*quota",
-    "余额不足|额度不足|欠费|用量上限",
+    "exhausted|used up|used all*credits|free allocation|free usage|free trial quota|free quota",
+    "free quota*used up|exhausted",
+    "usage limit reached for*hour",
+    "hour allocated quota|week allocated quota|month allocated quota",
+    "余额不足|额度不足|欠费|用量上限|使用上限",
 ];
 
 const TOO_LONG: &[&str] = &[
@@ -49,7 +52,7 @@ const TOO_LONG: &[&str] = &[
     "input length|prompt length|input token|prompt token|total tokens*exceed",
     "exceeds the maximum number of tokens allowed|exceeded model token limit|range of input length",
     "prompt has*context size",
-    "loaded with context length|`` tokens + `` must be",
+    "loaded with context length|`` tokens + `` must be|less than max_seq_len",
     "上下文*过长|超出|超过",
     "超出|超过*上下文",
 ];
@@ -85,7 +88,7 @@ const TABLE: &[(Class, RangeInclusive<u16>, Sign)] = {
         (Quota, 429..=429, Holds(|it| names_a_daily_quota(it.error))),
         (Overloaded, CLIENT_ERROR, Holds(is_the_gateways_own_credit)),
         (Quota, CLIENT_ERROR, Says(NO_CREDIT)),
-        (NeverFits, 413..=429, Says(&["request too large for"])),
+        (NeverFits, 413..=429, Says(&["request too large for|required for long context"])),
         (ContextTooLong, ANY, Code(&[
             "context_length_exceeded", "context_window_exceeded", "exceed_context_size_error", "too_many_prompt_tokens",
         ])),
@@ -118,6 +121,8 @@ const TABLE: &[(Class, RangeInclusive<u16>, Sign)] = {
             "model not exist|model does not exist|model `` does not exist|model not found|no such model",
             "invalid model|unknown model|is not a valid model id|model identifier is invalid|supported api model names",
             "with on-demand throughput|not available for this api key|model is unavailable",
+            "model `` is not supported|model '' is not supported|model '' does not exist|api version not supported",
+            "does not work with the specified model",
         ])),
         (Auth, 401..=403, Status),
         // These are about the account, so any request would get them, and another provider would not give them.
@@ -142,6 +147,7 @@ const TABLE: &[(Class, RangeInclusive<u16>, Sign)] = {
             "try again later|retry later|try your request again|at capacity",
             "temporary|transient*error|failure",
             "disk storage*failed",
+            "failed to load model|model has crashed|model is unloaded",
         ])),
         (Overloaded, 408..=408, Status),
         (FailedGeneration, 409..=409, Status),

@@ -29,6 +29,7 @@ const WINDOW_PHRASES: &[(&str, &str)] = &[
     ("model token limit: ", ""),
     ("limit of ", ""),
     ("must be <= ", ""),
+    ("max_seq_len (", ")"),
     ("> ", ""),
 ];
 /// Not "you requested 9000 tokens", which includes the room for the answer, nor vLLM's "contains at least 8193",
@@ -54,6 +55,7 @@ const PROMPT_PHRASES: &[(&str, &str)] = &[
     ("prompt has ", " tokens"),
     ("you supplied ", " tokens"),
     ("given: ", ""),
+    ("prompt_tokens (", ")"),
 ];
 
 pub fn context_size(error: &Value, said: &str) -> Option<ContextSize> {
