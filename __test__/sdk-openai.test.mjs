@@ -111,7 +111,7 @@ test('/responses fails over, plain and streamed, and its usage is counted', asyn
 test('/responses that names an id of unknown origin is retried where the state is, and never hedged', async (t) => {
   const { first, backup, client } = await withBackup(t, { hedge: { after: 1, budget: 1 } })
   first.script(503, { content: 'Still here', delay: 60 })
-  backup.set({ strict: true })
+  backup.script({ status: 400, error: { code: 'previous_response_not_found' } })
   const response = await sdkFor(client).responses.create({ model, input: 'Hi', previous_response_id: 'resp_1' })
   assert.deepEqual([response.output_text, first.stats.received, backup.stats.received], ['Still here', 2, 1])
 })
