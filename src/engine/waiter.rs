@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::hash::{BuildHasher, RandomState};
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
@@ -11,29 +13,44 @@ use parking_lot::Mutex;
 
 use super::runtime;
 use crate::policy::congestion::Departure;
+use crate::policy::fairness::{NO_TENANT, TenantKey};
 use crate::policy::limiter::Ticket;
 use crate::policy::shedding::WaitReason;
 
 /// So many calls are woken before the sockets get a turn.
 pub const WAKES_PER_TURN: usize = 128;
 
-/// The order of waiting calls: priority, then arrival. A call keeps it through refusals and retries.
+/// Waiting calls go by priority, tenants in turns, and a tenant's own calls by arrival. A call keeps its position
+/// through refusals and retries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     pub priority: u32,
+    pub tenant: TenantKey,
     pub arrival: u64,
 }
 
 impl Position {
     pub fn last(priority: u32) -> Self {
         static ARRIVALS: AtomicU64 = AtomicU64::new(1);
-        Self { priority, arrival: ARRIVALS.fetch_add(1, Ordering::Relaxed) }
+        Self { priority, tenant: NO_TENANT, arrival: ARRIVALS.fetch_add(1, Ordering::Relaxed) }
+    }
+
+    /// Two of four billion tenants would share their turns. Nobody can choose an id to that end.
+    pub fn of_tenant(self, id: Option<&str>) -> Self {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        Self { tenant: id.map_or(NO_TENANT, |id| (HASHER.hash_one(id) as TenantKey).max(NO_TENANT + 1)), ..self }
+    }
+
+    /// Those of one tenant at one priority.
+    pub fn all_of(priority: u32, tenant: TenantKey) -> RangeInclusive<Self> {
+        Self { priority, tenant, arrival: 0 }..=Self { priority, tenant, arrival: u64::MAX }
     }
 }
 
 /// A lane's record of one admitted attempt.
 #[derive(Clone, Copy)]
 pub struct Grant {
+    pub position: Position,
     pub ticket: Ticket,
     pub departure: Departure,
     pub prompt_tokens: u32,
@@ -58,7 +75,7 @@ pub enum Wake {
         candidate: usize,
         shed: Shed,
     },
-    /// A more urgent call has taken its room in the queue.
+    /// A more urgent call, or a lighter tenant's, has taken its room in the queue.
     Evicted,
     LookAgain,
 }

@@ -5,6 +5,7 @@ pub mod breaker;
 pub mod congestion;
 pub mod context;
 pub mod failover;
+pub mod fairness;
 pub mod fleet;
 pub mod health;
 pub mod hedge;

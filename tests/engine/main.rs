@@ -5,6 +5,7 @@ mod circuits;
 mod overload;
 mod queue;
 mod silence;
+mod tenants;
 mod timeouts;
 
 #[path = "../support/mod.rs"]

@@ -114,7 +114,7 @@ fn line_up(call: &Call, lines: &[(usize, AdmissionRequest)], has_room: bool) -> 
     let bounds = (occupant == Occupant::Unsent && !has_room).then_some(context.config().queue);
     let first = &candidates[lines.first().map_or(plan.current, |&(candidate, _)| candidate)];
     let mut wait = Wait::new(context.position);
-    if !wait.occupy(first.lane(context).clone(), occupant, context.given.request.size(), bounds) {
+    if !wait.occupy(first.lane(context).clone(), occupant, context.given.request.size(), context.weight(), bounds) {
         return Err(errors::queue_full(context, first));
     }
     for &(candidate, request) in lines {
@@ -160,6 +160,7 @@ pub fn admission_request(context: &Context, patience: Patience, has_other_lanes:
         gap: context.config().spacing.gap(&mut *context.client.rng.lock()),
         is_stream: context.given.request.is_stream(),
         has_other_lanes,
+        weight: context.weight(),
         ..AdmissionRequest::new(context.position, Default::default(), patience)
     }
 }

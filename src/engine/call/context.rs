@@ -46,7 +46,8 @@ impl Context {
     pub fn new(client: Arc<ClientState>, given: CallRequest) -> Self {
         let usual = if given.batch.is_some() { FOREVER } else { client.services.config.deadline };
         let deadline = given.started + given.options.deadline.unwrap_or(usual);
-        Self { position: Position::last(given.options.priority), deadline, client, given, recall: None }
+        let position = Position::last(given.options.priority).of_tenant(given.options.tenant_id());
+        Self { position, deadline, client, given, recall: None }
     }
 
     pub fn config(&self) -> &ClientConfig {
@@ -67,6 +68,10 @@ impl Context {
 
     pub fn max_wait(&self) -> Duration {
         self.given.options.max_wait.unwrap_or(if self.given.batch.is_some() { FOREVER } else { self.config().max_wait })
+    }
+
+    pub fn weight(&self) -> f32 {
+        self.given.options.tenant.as_ref().map_or(1.0, |tenant| tenant.weight as f32)
     }
 
     pub fn timeout(&self) -> Option<Duration> {

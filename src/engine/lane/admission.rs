@@ -9,6 +9,8 @@ use crate::policy::shedding::{Patience, WaitReason};
 #[derive(Clone, Copy)]
 pub struct AdmissionRequest {
     pub position: Position,
+    /// Its tenant's.
+    pub weight: f32,
     pub cost: Cost,
     pub patience: Patience,
     /// The least time since the send before it.
@@ -27,6 +29,7 @@ impl AdmissionRequest {
     pub fn new(position: Position, cost: Cost, patience: Patience) -> Self {
         Self {
             position,
+            weight: 1.0,
             cost,
             patience,
             gap: Duration::ZERO,

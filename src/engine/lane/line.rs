@@ -71,7 +71,7 @@ impl Line {
             return Err(Denial::NeverFits);
         }
         let (patience, latency) = (request.patience, self.latency(request.is_stream));
-        let is_head = self.queue.head().is_none_or(|head| request.position < head.request.position);
+        let is_head = self.queue.would_be_head(request.position);
         let is_hopeless = patience.is_hopeless(now, latency);
         if request.needs_retry_budget && self.retries.is_empty() {
             request.needs_retry_budget = self.retry_budget.withdraw(now).is_err();
@@ -84,7 +84,7 @@ impl Line {
             return Ok(grant);
         }
 
-        let forecast = self.forecast(now, request, self.queue.ahead_of(request.position));
+        let forecast = self.forecast(now, request, self.queue.ahead_of(request.position, request.weight, request.cost));
         let reason = if request.needs_retry_budget { WaitReason::Backoff } else { WaitReason::Lane(self.hold.reason) };
         if is_hopeless || !patience.may_join(now, latency, &forecast) {
             return Err(Denial::Shed(Shed { reason, wait: forecast.expected().unwrap_or_default() }));
@@ -99,7 +99,7 @@ impl Line {
 
     /// How long a new call of this priority would wait.
     pub fn expected_wait(&self, now: Instant, priority: u32) -> Duration {
-        let ahead = self.queue.ahead_of(Position { priority, arrival: u64::MAX });
+        let ahead = self.queue.ahead_of(Position::last(priority), 1.0, Cost::default());
         let measured = (!self.queue.is_empty()).then(|| self.measured_wait(now, ahead, Duration::from_secs(30)));
         self.certain_wait(now, Cost::default(), ahead).max(measured.flatten().unwrap_or_default())
     }
@@ -140,7 +140,7 @@ impl Line {
         match self.throttle.admit(now, request) {
             Ok(grant) => {
                 self.hold.until = None;
-                self.queue.drain.departed(request.cost.prompt);
+                self.queue.sent(request);
                 if request.is_first_attempt {
                     self.retry_budget.first_attempt(now);
                 }
@@ -148,6 +148,7 @@ impl Line {
             }
             Err(hold) => {
                 self.hold = hold;
+                self.queue.held_by(hold.reason);
                 self.limited_at = self.limited_at.max((hold.reason != Reason::Ramp).then_some(now));
                 None
             }

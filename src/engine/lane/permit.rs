@@ -59,6 +59,7 @@ impl Permit {
         let usage = usage.map(|usage| Usage { input: usage.input, output: usage.output });
         self.lane.change(|line| {
             line.throttle.finished(now, self.grant.ticket, usage);
+            line.queue.ended(now, &self.grant, usage.map_or(0, |usage| usage.output));
             line.throttle.congestion.finished(now, self.grant.departure);
             line.retry_budget.succeeded();
         });
@@ -98,7 +99,11 @@ impl Permit {
 impl Drop for Permit {
     fn drop(&mut self) {
         if !self.is_over {
-            self.lane.change(|line| line.throttle.finished(now(), self.grant.ticket, None));
+            let now = now();
+            self.lane.change(|line| {
+                line.throttle.finished(now, self.grant.ticket, None);
+                line.queue.ended(now, &self.grant, 0);
+            });
         }
     }
 }
@@ -108,6 +113,7 @@ impl Receipt {
     pub fn accepted(&self, signals: &Signals) {
         self.lane.change(|line| {
             line.replies.accepted = line.replies.accepted.wrapping_add(1);
+            line.queue.accepted(signals);
             line.throttle.accepted(now(), &self.ticket, signals);
         });
     }

@@ -67,7 +67,13 @@ impl Throttle {
         };
         self.last_send = Some(now);
         let departure = self.congestion.send(now, in_flight);
-        Ok(Grant { ticket, departure, prompt_tokens: cost.prompt, is_stream: request.is_stream })
+        Ok(Grant {
+            position: request.position,
+            ticket,
+            departure,
+            prompt_tokens: cost.prompt,
+            is_stream: request.is_stream,
+        })
     }
 
     pub fn accepted(&mut self, now: Instant, ticket: &Ticket, signals: &Signals) {

@@ -55,11 +55,18 @@ impl Wait {
     }
 
     /// Counts the call as waiting in `lane`. False if `bounds` are given, and leave no room for it.
-    pub fn occupy(&mut self, lane: Arc<Lane>, occupant: Occupant, bytes: usize, bounds: Option<QueueBounds>) -> bool {
+    pub fn occupy(
+        &mut self,
+        lane: Arc<Lane>,
+        occupant: Occupant,
+        bytes: usize,
+        weight: f32,
+        bounds: Option<QueueBounds>,
+    ) -> bool {
         let has_room = lane.with(|line| {
-            let has_room = bounds.is_none_or(|bounds| line.occupancy.make_room(self.position, bytes, bounds));
+            let has_room = bounds.is_none_or(|bounds| line.occupancy.make_room(self.position, bytes, weight, bounds));
             if has_room {
-                line.occupancy.enter(occupant, self.position, bytes, &self.waiter);
+                line.occupancy.enter(occupant, self.position, bytes, weight, &self.waiter);
             }
             has_room
         });

@@ -101,6 +101,20 @@ pub struct Backlog {
     pub tokens: u64,
 }
 
+impl std::ops::AddAssign for Backlog {
+    fn add_assign(&mut self, other: Self) {
+        self.calls += other.calls;
+        self.tokens += other.tokens;
+    }
+}
+
+impl std::ops::SubAssign for Backlog {
+    fn sub_assign(&mut self, other: Self) {
+        self.calls -= other.calls;
+        self.tokens -= other.tokens;
+    }
+}
+
 /// Why a call may not go yet, and when to ask again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hold {
