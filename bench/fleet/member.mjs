@@ -74,3 +74,28 @@ export async function crowd(endpoint, { url, count, perSecond, seconds, rpm }) {
 
 const tally = { answered: 0, lost: 0 }
 export const crowdTally = () => tally
+
+/** @type {import('../../index.js').ProtectedClient} */
+let own
+
+/** @param {import('../../index.js').ClientOptions} options */
+export async function connect(options) {
+  const { ProtectedClient } = await import('../../index.mjs')
+  own = new ProtectedClient(options)
+  await once(own, 'redis')
+}
+
+/** Makes each call at its time. @param {{ atMs: number, tenant?: string }[]} calls @param {object} [fields] Of each request. */
+export function play(calls, fields) {
+  return Promise.all(
+    calls.map(async ({ atMs, tenant }, id) => {
+      if (atMs > 0) await sleep(atMs)
+      const [prompt, start] = [makePrompt(`${process.pid}-${id}`, 80), performance.now()]
+      const outcome = await own.chatCompletion({ ...requestFor(prompt), ...fields }, { tenant }).then(
+        (completion) => (verify(completion, prompt), { cost: completion.meta.cost }),
+        ({ code }) => ({ code }),
+      )
+      return { tenant, ms: performance.now() - start, ...outcome }
+    }),
+  )
+}

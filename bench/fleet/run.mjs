@@ -6,6 +6,7 @@ import { HIGH_LIMITS } from '../lib/measure.mjs'
 import { describeMachine, startProcess } from '../lib/process.mjs'
 import { choose, format, judge, median, printTable } from '../lib/report.mjs'
 import { storms } from '../storms/scenarios.mjs'
+import { flood } from './tenants.mjs'
 
 /** @import { Figures } from '../lib/report.mjs' */
 /** @typedef {Awaited<ReturnType<typeof startRedis>>} Redis */
@@ -171,12 +172,29 @@ async function load() {
   return []
 }
 
+/** @param {Record<string, (stage: Stage) => Promise<import('./tenants.mjs').Result>>} plays */
+async function each(plays) {
+  const verdicts = []
+  for (const [name, play] of Object.entries(plays)) {
+    const result = await onStage(play)
+    print([[name, result.figures]])
+    verdicts.push(...result.verdicts())
+  }
+  return verdicts
+}
+
+const tenants = () =>
+  each({
+    'flood in one process': (stage) => flood(stage, PROCESSES, 1),
+    'flood in every process': (stage) => flood(stage, PROCESSES, PROCESSES),
+  })
+
 if (!hasRedis()) {
   console.error('This benchmark needs redis-server, which Debian and conda-forge have under that name.')
   process.exit(2)
 }
 /** @type {Record<string, () => Promise<boolean[]>>} */
-const cases = { storm, headroom: () => onStage(headroom), outage: () => onStage(outage), load }
+const cases = { storm, headroom: () => onStage(headroom), outage: () => onStage(outage), load, tenants }
 console.log(describeMachine())
 for (const name of choose('case', positionals, cases)) {
   console.log(`\n## ${name}\n`)
