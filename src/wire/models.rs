@@ -28,6 +28,8 @@ enum Sampling {
 enum ChatSupport {
     Whole,
     ToolsWithoutReasoning,
+    /// Not even with the effort `none`.
+    ToolsWithoutEffort,
     Nothing,
 }
 
@@ -99,7 +101,7 @@ static TABLE: &[(&str, &str, (u32, u32), Model)] = &[
     ("gpt-", "", (6, 0), GPT_6),
     ("gpt-", "", (5, 6), GPT_5_6),
     ("gpt-", "", (5, 5), Model { reasons_unasked: true, chat: ChatSupport::ToolsWithoutReasoning, ..GPT_5_2 }),
-    ("gpt-", "", (5, 4), Model { chat: ChatSupport::ToolsWithoutReasoning, ..GPT_5_2 }),
+    ("gpt-", "", (5, 4), Model { chat: ChatSupport::ToolsWithoutEffort, ..GPT_5_2 }),
     ("gpt-", "", (5, 2), GPT_5_2),
     ("gpt-", "", (5, 1), Model { efforts: Some(&["none", "low", "medium", "high"]), ..GPT_5_2 }),
     ("gpt-", "", (5, 0), Model { efforts: Some(&["minimal", "low", "medium", "high"]), ..O_SERIES }),
@@ -151,6 +153,7 @@ impl Model {
         match self.chat {
             ChatSupport::Whole => false,
             ChatSupport::ToolsWithoutReasoning => has_tools && self.reasons(effort),
+            ChatSupport::ToolsWithoutEffort => has_tools && effort.is_some(),
             ChatSupport::Nothing => true,
         }
     }

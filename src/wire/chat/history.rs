@@ -5,6 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::wire::repair::STAND_IN_SIGNATURE;
 use crate::wire::catalog::{Profile, ToolTurnProof};
 use crate::wire::json::{Raw, strings, tree};
 use crate::wire::neutral::Untranslatable;
@@ -13,8 +14,6 @@ use crate::wire::neutral::Untranslatable;
 const FOREIGN_MESSAGE_FIELDS: [&str; 4] = ["reasoning_content", "annotations", "extra_content", "parsed"];
 /// Anthropic's and OpenAI's marks for their prompt caches.
 const CACHE_MARKS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
-/// Google documents this value for tool calls that Gemini did not make.
-const STAND_IN_SIGNATURE: &str = "skip_thought_signature_validator";
 const AFTER_TOOL_RESULTS: &str = "I have the tool results.";
 
 /// The messages as raw JSON, or `None` to send them as they are. Malformed ones are left for the provider to explain.

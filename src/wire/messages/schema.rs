@@ -82,11 +82,3 @@ fn close(keywords: &mut Map<String, Value>) -> Result<(), Untranslatable> {
     }
     Ok(())
 }
-
-/// Adds to the description of `schema`, which is an object.
-pub(super) fn describe(schema: &mut Value, more: &str) {
-    schema["description"] = match schema["description"].as_str() {
-        Some(description) => format!("{description}\n\n{more}").into(),
-        None => more.into(),
-    };
-}

@@ -10,6 +10,7 @@ use super::turns;
 use crate::wire::catalog::{BOOKKEEPING, OPENAI_ONLY, ToolIds};
 use crate::wire::format::{Target, Written};
 use crate::wire::neutral::{Content, Conversation, Output, Tool, ToolChoice, Untranslatable, object};
+use crate::wire::repair::schema::describe;
 
 /// Anthropic demands a cap. It charges for the tokens written, not for the cap, so a roomy one costs nothing.
 const DEFAULT_MAX_TOKENS: u64 = 8192;
@@ -121,7 +122,7 @@ fn write_output(output: Output, body: &mut Value) -> Result<(), Untranslatable> 
         Output::Schema { schema, .. } => schema,
     };
     if let Some(description) = &schema.description {
-        schema::describe(&mut schema.json, description);
+        describe(&mut schema.json, description);
     }
     schema::make_enforceable(&mut schema.json)?;
     set_inner(body, "output_config", "format", object([("type", "json_schema".into()), ("schema", schema.json)]));

@@ -17,7 +17,7 @@ pub const TURN_FIELDS: &[&str] = &[
 const ONLY_IF_NULL: [&str; 3] = ["refusal", "audio", "function_call"];
 const REASONING_FIELDS: [&str; 2] = ["reasoning_details", "thinking_blocks"];
 /// Google documents this value for tool calls that Gemini did not make.
-const STAND_IN_SIGNATURE: &str = "skip_thought_signature_validator";
+pub const STAND_IN_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub fn drop_field(body: &mut Body, name: &str) -> bool {
     let quoted = format!("\"{name}\"");

@@ -16,4 +16,5 @@ mod tests;
 
 pub use change::{Mended, Repair, mend};
 pub use diagnose::diagnose;
+pub use history::STAND_IN_SIGNATURE;
 pub use known::KnownRepairs;

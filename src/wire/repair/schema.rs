@@ -158,10 +158,14 @@ fn required_by(schema: &Value) -> impl Iterator<Item = &str> {
     schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
-/// Adds `keywords` to the description of `schema`, which is an object.
 pub fn advise(schema: &mut Value, keywords: &Value) {
+    describe(schema, &format!("Must also satisfy: {keywords}"));
+}
+
+/// Adds to the description of `schema`, which is an object.
+pub fn describe(schema: &mut Value, more: &str) {
     schema["description"] = match schema["description"].as_str() {
-        Some(description) => format!("{description}\n\nMust also satisfy: {keywords}").into(),
-        None => format!("Must also satisfy: {keywords}").into(),
+        Some(description) => format!("{description}\n\n{more}").into(),
+        None => more.into(),
     };
 }
