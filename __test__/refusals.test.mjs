@@ -1,6 +1,7 @@
 // Replies whose status misleads, and requests that a provider takes once they are mended.
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
+import { REQUESTS, postThrough, speaking } from './support/formats.mjs'
 import { failureOf, inTurn, messages, request, say, several, single, times } from './support/setup.mjs'
 
 const refusal = (status, message, more) => ({ status, body: { error: { message, ...more } } })
@@ -227,4 +228,13 @@ test("an error keeps a tool's name, and hides the key and short quotes", async (
   const tools = [{ type: 'function', function: { name: 'get_weather' } }]
   const error = await failureOf(client.chatCompletion({ messages: say('Use get_weather for Oslo'), tools }))
   assert.match(error.message, /Invalid schema for function 'get_weather': got '\[redacted\]' from \[redacted\]$/)
+})
+
+test('an error hides the earlier turns that a request only names', async (t) => {
+  const { a, client } = await speaking(t, ['responses'])
+  const respond = (fields) => postThrough(client, 'responses', { ...REQUESTS.responses, ...fields })
+  a.script('Your code is opal', refusal(400, "Cannot take 'hunter2' or 'opal'"))
+  const { id } = await (await respond({ input: 'My login is hunter2' })).json()
+  const { error } = await (await respond({ input: 'And?', previous_response_id: id })).json()
+  assert.match(error.message, /Cannot take '\[redacted\]' or '\[redacted\]'/)
 })

@@ -75,9 +75,17 @@ pub async fn judge(call: &mut Call, sent: Sent, error: AttemptError) -> Outcome<
 }
 
 /// Redaction searches the whole prompt.
-pub async fn describe(call: &Call, index: usize, error: AttemptError) -> Box<Failure> {
+pub async fn describe(call: &Call, index: usize, mut error: AttemptError) -> Box<Failure> {
     let (provider, given) = (call.candidates[index].provider.clone(), &call.context.given);
     let (options, request) = (given.options.clone(), given.request.clone());
+    if let (AttemptError::Refused(refused), Some(recall)) = (&mut error, call.context.recall.clone()) {
+        let mut refusal = refused.refusal.clone();
+        refused.refusal = offload(recall.size(), move || {
+            refusal.redact(&[], &recall.to_json());
+            refusal
+        })
+        .await;
+    }
     let bytes = if error.refused().is_some() { request.size() } else { 0 };
     let mut failure = offload(bytes, move || error.describe(&provider.endpoint, &options.headers, &request)).await;
     failure.attempts = call.plan.attempts;

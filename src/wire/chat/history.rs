@@ -5,10 +5,10 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::wire::repair::STAND_IN_SIGNATURE;
 use crate::wire::catalog::{Profile, ToolTurnProof};
 use crate::wire::json::{Raw, strings, tree};
 use crate::wire::neutral::Untranslatable;
+use crate::wire::repair::STAND_IN_SIGNATURE;
 
 /// What providers and SDKs add to an answer, which callers then append to the history as it is.
 const FOREIGN_MESSAGE_FIELDS: [&str; 4] = ["reasoning_content", "annotations", "extra_content", "parsed"];

@@ -87,6 +87,16 @@ impl Recall {
         history.chain(self.items.values().map(|item| item.said.len())).sum()
     }
 
+    /// The earlier turns' JSON, back to back. An error may quote them, though the request only names them.
+    pub fn to_json(&self) -> String {
+        let requests = self.history.iter().map(|exchange| exchange.request.json());
+        let said =
+            self.history.iter().flat_map(|exchange| &exchange.output).chain(self.items.values().map(|it| &it.said));
+        let items = said.filter_map(|said| if let Said::Movable(item) = said { Some(&**item) } else { None });
+        // Redaction reads one object after another, each as a request of its own.
+        requests.chain(items).collect()
+    }
+
     /// `provider` is `None` for one that does not speak Responses, and so has no item at all.
     pub fn request_for(&self, request: &Request, provider: Option<usize>) -> Result<Request, Untranslatable> {
         if request.verbatim().is_some() {
