@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use super::config::{BatchConfig, CallOptions, FOREVER};
 use super::failure::{Code, Failure, Outcome};
 use super::probe::{Finding, Probe, Urgency};
-use super::provider::Route;
+use super::provider::{Provider, Route};
 use super::runtime::{self, now};
 use super::services::Services;
 use crate::policy::failover::{Check, Rules};
@@ -21,6 +21,12 @@ pub struct Batch {
     max_outage: Duration,
     trouble: Mutex<Trouble>,
     stopped: Notify,
+    /// One for each of the client's providers, so that a hung member of a pool holds up no check of another.
+    providers: Box<[ProviderRecord]>,
+}
+
+#[derive(Default)]
+struct ProviderRecord {
     /// Locked while a probe is out, so that the items which fail meanwhile share the next.
     last_check: tokio::sync::Mutex<Option<LastCheck>>,
     first_answered: OnceLock<Weak<Route>>,
@@ -42,7 +48,7 @@ struct LastCheck {
 }
 
 impl Batch {
-    pub(super) fn new(services: Arc<Services>, config: BatchConfig) -> Arc<Self> {
+    pub(super) fn new(services: Arc<Services>, config: BatchConfig, providers: usize) -> Arc<Self> {
         Arc::new(Self {
             options: Arc::new(config.call),
             rules: services.config.rules.for_batch(),
@@ -50,8 +56,7 @@ impl Batch {
             max_outage: config.max_outage,
             trouble: Mutex::default(),
             stopped: Notify::new(),
-            last_check: tokio::sync::Mutex::default(),
-            first_answered: OnceLock::new(),
+            providers: (0..providers).map(|_| ProviderRecord::default()).collect(),
         })
     }
 
@@ -71,14 +76,17 @@ impl Batch {
         self.trouble.lock().stopped_by.clone().map_or(Ok(()), Err)
     }
 
-    pub(super) fn answered(&self, route: &Arc<Route>) {
+    pub(super) fn answered(&self, provider: &Provider, route: &Arc<Route>) {
         self.trouble.lock().since = None;
-        self.first_answered.get_or_init(|| Arc::downgrade(route));
+        self.providers[provider.index].first_answered.get_or_init(|| Arc::downgrade(route));
     }
 
     /// Whether its items name several models, so that an unknown one is no reason to stop.
-    pub(super) fn has_answers_beside(&self, route: &Arc<Route>) -> bool {
-        self.first_answered.get().is_some_and(|answered| answered.as_ptr() != Arc::as_ptr(route))
+    pub(super) fn has_answers_beside(&self, provider: &Provider, route: &Arc<Route>) -> bool {
+        self.providers[provider.index]
+            .first_answered
+            .get()
+            .is_some_and(|answered| answered.as_ptr() != Arc::as_ptr(route))
     }
 
     /// Whether the model answers others, given that an attempt sent at `sent_at` has just failed. None if the batch
@@ -87,7 +95,7 @@ impl Batch {
         let (stopped, failed_at) = (self.stopped.notified(), now());
         self.ensure_running().ok()?;
         let checked = async {
-            let mut last = self.last_check.lock().await;
+            let mut last = self.providers[probe.provider.index].last_check.lock().await;
             let route = Arc::downgrade(&probe.route);
             if probe.route.state.lock().answered_from > Some(sent_at) {
                 return Check::Answered;

@@ -76,10 +76,8 @@ impl Client {
 
     pub fn batch(&self, config: BatchConfig) -> Result<Arc<Batch>, String> {
         // Left to the items, a misspelt name would use up the whole input.
-        for name in config.call.providers.iter().flatten() {
-            self.0.index_of(name)?;
-        }
-        Ok(Batch::new(self.0.services.clone(), config))
+        self.0.named(config.call.providers.as_deref().unwrap_or_default())?;
+        Ok(Batch::new(self.0.services.clone(), config, self.0.providers.len()))
     }
 
     pub async fn check_health(&self, observer: Arc<dyn Observer>) {

@@ -16,6 +16,7 @@ use super::report::Reporter;
 use super::services::Services;
 use crate::policy::fleet::Outage;
 use crate::policy::hedge::HedgeBudget;
+use crate::policy::pool::Rotation;
 use crate::wire::digest::Digest;
 use crate::wire::stored::Store;
 
@@ -26,6 +27,7 @@ pub struct ClientState {
     pub cache: Option<Mutex<Cache>>,
     store: OnceLock<Box<Mutex<Store>>>,
     pub hedge_budget: Mutex<HedgeBudget>,
+    pub rotation: Mutex<Rotation>,
 }
 
 impl ClientState {
@@ -47,6 +49,7 @@ impl ClientState {
             cache: (config.cache_capacity > 0).then(|| Mutex::new(Cache::new(config.cache_capacity))),
             store: OnceLock::new(),
             hedge_budget: Mutex::new(HedgeBudget::new(config.hedge.map_or(0.0, |hedge| hedge.budget))),
+            rotation: Mutex::default(),
             services,
         }
     }
@@ -61,6 +64,25 @@ impl ClientState {
             let names: Vec<&str> = self.providers.iter().map(|provider| &**provider.name()).collect();
             format!("no provider has that name; this client has {}", names.join(", "))
         })
+    }
+
+    /// The providers that a call names, each once. A pool's name stands for its members.
+    pub fn named(&self, names: &[String]) -> Result<Vec<usize>, String> {
+        let mut order = Vec::new();
+        for name in names {
+            let pool = self.providers.iter().filter(|provider| provider.config().pool.as_deref() == Some(name));
+            let members: Vec<usize> = pool.map(|provider| provider.index).collect();
+            let named = match self.index_of(name) {
+                Err(_) if !members.is_empty() => members,
+                found => vec![found?],
+            };
+            for index in named {
+                if !order.contains(&index) {
+                    order.push(index);
+                }
+            }
+        }
+        Ok(order)
     }
 
     /// All providers, as `order` prefers them. One that was never measured comes first.

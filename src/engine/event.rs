@@ -48,6 +48,9 @@ pub enum Event<'a> {
         provider: &'a str,
         #[serde(skip_serializing_if = "Option::is_none")]
         retry_after: Option<f64>,
+        /// Another member of the pool can take the call, so it is no cause for an alert.
+        #[serde(skip)]
+        is_absorbed: bool,
     },
     Failover {
         from: &'a str,

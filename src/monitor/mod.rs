@@ -103,9 +103,14 @@ impl Monitor {
     }
 
     pub fn record_rate_limit(&mut self, now: Instant, provider: Option<usize>) {
+        self.count_rate_limit(now, provider);
+        self.recent.current(now).counts.rate_limits += 1;
+    }
+
+    /// In the totals, but not towards the alert.
+    pub fn count_rate_limit(&mut self, now: Instant, provider: Option<usize>) {
         self.tallies.of(provider).rate_limits += 1;
         self.total.rate_limits += 1;
-        self.recent.current(now).counts.rate_limits += 1;
         self.last_rate_limit = Some(now);
     }
 

@@ -11,6 +11,7 @@ pub mod health;
 pub mod hedge;
 pub mod latency;
 pub mod limiter;
+pub mod pool;
 pub mod retry_budget;
 pub mod rolling;
 pub mod shedding;

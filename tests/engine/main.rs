@@ -3,6 +3,7 @@
 mod batches;
 mod circuits;
 mod overload;
+mod pools;
 mod queue;
 mod silence;
 mod tenants;

@@ -195,7 +195,10 @@ impl Providers for Survey<'_> {
         self.found.has_last_resort |= !admits && state.admits(true);
         let wants_question = is_silent && state.silence.may_ask(self.now);
         drop(state);
-        if wants_question && !context.is_single_file() {
+        if wants_question
+            && !context.given.request.is_pinned()
+            && (context.given.batch.is_none() || self.candidates.len() > 1)
+        {
             candidate.probe(context, candidate.tolerance(context)).ask_if_silent();
         }
         admits
@@ -227,13 +230,15 @@ impl Providers for Survey<'_> {
             }
         };
 
-        let could_spill = request.has_other_lanes && context.rules().strategy == Strategy::OnError;
+        let is_peer = |other: usize| self.candidates[other].provider.is_peer_of(&self.candidates[index].provider);
+        let could_spill = !(0..self.candidates.len()).all(is_peer) && context.rules().strategy == Strategy::OnError;
+        let is_first_pool = self.found.lines.iter().all(|&(other, _)| is_peer(other));
         let stays_until = self.arrived + held.worth_waiting;
         let is_ramp = held.reason == WaitReason::Lane(Reason::Ramp);
         let is_soon =
             held.expected_wait.is_some_and(|wait| self.now + wait.max(Duration::from_millis(1)) < stays_until);
         // Beside a first provider that is full, a short wait here is no reason to pass over a third.
-        let stays = could_spill && (is_ramp || (is_soon && self.found.lines.is_empty()));
+        let stays = could_spill && (is_ramp || (is_soon && is_first_pool));
         request.only_for_ramp = stays && is_ramp;
         let look_again = if stays && !is_ramp { stays_until.min(held.latest_send) } else { held.latest_send };
         self.found.look_again = Some(self.found.look_again.map_or(look_again, |sooner| sooner.min(look_again)));

@@ -49,11 +49,11 @@ pub async fn launch(call: &mut Call, admitted: Admitted, is_hedge: bool) -> Opti
 
     let Call { context, plan, candidates, .. } = call;
     let candidate = &candidates[index];
-    let purpose = match plan.attempts_at(index) {
+    let purpose = match plan.has_tried_pool_of(index) {
         _ if is_hedge => Purpose::Hedge,
-        1.. => Purpose::Retry,
-        0 if index == plan.preferred => Purpose::First,
-        0 => Purpose::Failover,
+        true => Purpose::Retry,
+        false if plan.is_preferred(index) => Purpose::First,
+        false => Purpose::Failover,
     };
     plan.sent(index);
     let model = candidate.model(&context.given.request);

@@ -7,6 +7,7 @@ mod context;
 mod errors;
 mod formats;
 mod launch;
+mod pool;
 mod race;
 mod record;
 mod repair;

@@ -106,10 +106,11 @@ struct Watch {
 impl Watch {
     fn new(call: &Call) -> Self {
         let context = &call.context;
-        let may_repeat = !context.is_single_file() && context.recall.as_ref().is_none_or(|it| !it.names_unknown);
+        let may_repeat =
+            !context.given.request.is_pinned() && context.recall.as_ref().is_none_or(|it| !it.names_unknown);
         let has_elsewhere = call.candidates.len() > 1 || context.has_fallback();
         Self {
-            hedges: may_repeat && context.config().hedge.is_some(),
+            hedges: may_repeat && !context.is_single_file() && context.config().hedge.is_some(),
             minds_silence: may_repeat && has_elsewhere,
             is_stuck: false,
         }
@@ -194,7 +195,7 @@ fn backups(call: &Call, slow: &Sent) -> Vec<usize> {
         state.breaker.state() == CircuitState::Closed && !state.silence.is_silent()
     };
     (0..call.candidates.len())
-        .filter(|&index| index != slow.candidate && call.plan.is_free(index) && is_well(index))
+        .filter(|&index| index != slow.candidate && call.plan.is_free(index, now()) && is_well(index))
         .collect()
 }
 

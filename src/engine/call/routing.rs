@@ -2,6 +2,7 @@
 
 use super::candidate::Candidate;
 use super::context::Context;
+use super::pool;
 use crate::wire::Operation;
 
 /// Returns them in the order of trying, and the one that the call would use if all were well.
@@ -16,8 +17,9 @@ pub fn candidates(context: &Context) -> Result<(Box<[Candidate]>, usize), String
         order[..=at].rotate_right(1);
     }
     let is_searching = recall.is_some_and(|recall| recall.names_unknown) && !context.has_own_credential();
+    let first_pool = pool::gather(context, &mut order);
     if context.is_single_file() && !is_searching {
-        order.truncate(1);
+        order.truncate(if request.is_pinned() { 1 } else { first_pool });
     }
     let preferred = order[0];
     if order.len() > 1 {
@@ -27,7 +29,11 @@ pub fn candidates(context: &Context) -> Result<(Box<[Candidate]>, usize), String
         order.sort_by_key(|&index| client.providers[index].fails_probes(context.given.started));
     }
     let preferred = order.iter().position(|&index| index == preferred).unwrap_or(0);
-    Ok((order.into_iter().map(|index| Candidate::new(client.providers[index].clone())).collect(), preferred))
+    let mut candidates: Box<[_]> = order.iter().map(|&index| Candidate::new(client.providers[index].clone())).collect();
+    if recall.is_none_or(|recall| recall.holder.is_none()) {
+        pool::spread(context, &mut candidates);
+    }
+    Ok((candidates, preferred))
 }
 
 /// Those that have a format for the request. With none, the first gets to say why.
@@ -43,10 +49,7 @@ fn eligible(context: &Context) -> Result<Vec<usize>, String> {
     let (client, request) = (&context.client, &context.given.request);
     let order: Vec<usize> = match &context.given.options.providers {
         Some(names) if names.is_empty() => return Err("providers must name at least one".into()),
-        Some(names) => {
-            let first_mentions = names.iter().enumerate().filter(|(index, name)| !names[..*index].contains(name));
-            first_mentions.map(|(_, name)| client.index_of(name)).collect::<Result<_, _>>()?
-        }
+        Some(names) => client.named(names)?,
         None if context.is_single_file() => (0..client.providers.len()).collect(),
         None => client.preferred_order(),
     };

@@ -32,7 +32,8 @@ pub fn responded(call: &mut Call, sent: &Sent, now: Instant) {
         candidate.leave(&call.context, now, true);
     }
     if let Some(batch) = &call.context.given.batch {
-        batch.answered(call.candidates[sent.candidate].route(&call.context));
+        let candidate = &call.candidates[sent.candidate];
+        batch.answered(&candidate.provider, candidate.route(&call.context));
     }
 }
 
@@ -146,8 +147,10 @@ fn escalate(call: &mut Call, index: usize) {
     call.plan.keep_poor_answer();
     let has_own_list = call.context.given.options.providers.is_some();
     let rank = |index: usize| if has_own_list { index } else { call.candidates[index].provider.index };
-    for other in (0..call.candidates.len()).filter(|&other| rank(other) <= rank(index)) {
-        call.plan.rule_out(other);
+    for other in 0..call.candidates.len() {
+        if rank(other) <= rank(index) || call.plan.are_peers(other, index) {
+            call.plan.rule_out(other);
+        }
     }
 }
 

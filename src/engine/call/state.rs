@@ -32,7 +32,8 @@ impl Call {
             Ok(found) => found,
             Err(why) => return Err(Box::new((context, why))),
         };
-        let plan = Plan::new(candidates.len(), preferred, context.deadline);
+        let plan = Plan::new(candidates.len(), preferred, context.deadline)
+            .with_pools(|a, b| candidates[a].provider.is_peer_of(&candidates[b].provider));
         let record = CallRecord::new(context.reporter().clone(), candidates[preferred].provider.index);
         Ok(Box::new(Self { context, plan, candidates, record }))
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::candidate::Charge;
 use super::launch::Sent;
 use super::state::Call;
-use super::{errors, formats, repair, stored, truncation};
+use super::{errors, formats, pool, repair, stored, truncation};
 use crate::engine::attempt::AttemptError;
 use crate::engine::event::Event;
 use crate::engine::failure::{Code, Failure, Outcome};
@@ -157,9 +157,9 @@ fn report(call: &Call, index: usize, fault: &Fault, code: Code, now: Instant) {
     let context = &call.context;
     if fault.kind == FaultKind::RateLimit {
         let (provider, retry_after) = (call.candidates[index].provider.name(), fault.retry_after.map(millis));
-        context
-            .reporter()
-            .alerting(&*context.given.observer, || context.emit(Event::RateLimit { provider, retry_after }));
+        let is_absorbed = call.plan.untried_peers(index).any(|peer| pool::admits(context, &call.candidates[peer]));
+        let event = Event::RateLimit { provider, retry_after, is_absorbed };
+        context.reporter().alerting(&*context.given.observer, || context.emit(event));
     }
     let is_setback = matches!(fault.kind, FaultKind::RateLimit | FaultKind::Server | FaultKind::Timeout);
     if let Some(batch) = context.given.batch.as_ref().filter(|_| is_setback) {
@@ -173,7 +173,9 @@ async fn check_provider(call: &mut Call, index: usize, fault: &Fault, sent_at: I
     let timeout = context.timeout().map_or(CHECK_TIMEOUT, |timeout| timeout.min(CHECK_TIMEOUT));
     let checked = batch.check(candidate.probe(context, timeout), sent_at);
     let check = match tokio::time::timeout_at(context.deadline.into(), checked).await {
-        Ok(Some(Check::Denied)) if batch.has_answers_beside(candidate.route(context)) => Check::Answered,
+        Ok(Some(Check::Denied)) if batch.has_answers_beside(&candidate.provider, candidate.route(context)) => {
+            Check::Answered
+        }
         Ok(Some(check)) => check,
         // The next look finds that the batch has stopped, or that the time is up.
         Ok(None) | Err(_) => return Step::Continue,

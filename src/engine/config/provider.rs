@@ -32,6 +32,8 @@ pub struct ProviderConfig {
     pub models: HashMap<String, String>,
     /// An entry of `providers` always gets its own model; a flat endpoint's is only a default.
     pub pins_model: bool,
+    /// Entries with the same are equals.
+    pub pool: Option<Arc<str>>,
     pub limits: Limits,
     pub context_window: Option<u32>,
     pub price: Option<Price>,
@@ -50,6 +52,7 @@ impl ProviderConfig {
             model: None,
             models: HashMap::new(),
             pins_model: false,
+            pool: None,
             limits: Limits::default(),
             context_window: None,
             price: None,

@@ -14,7 +14,7 @@ use crate::engine::runtime::{self, now};
 use crate::monitor::reading::LaneReading;
 use crate::policy::fleet::CircuitNews;
 use crate::policy::latency::Latency;
-use crate::policy::limiter::Reason;
+use crate::policy::limiter::{Limits, Reason};
 use crate::policy::shedding::WaitReason;
 use crate::wire::digest::Digest;
 
@@ -62,6 +62,10 @@ impl Lane {
 
     pub fn latency(&self, is_stream: bool) -> Option<Latency> {
         self.with(|line| line.latency(is_stream))
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.with(|line| line.throttle.limits())
     }
 
     pub fn held_by(&self) -> Reason {

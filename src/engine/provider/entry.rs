@@ -79,6 +79,11 @@ impl Provider {
         &self.config().name
     }
 
+    /// Whether it is the same entry, or of the same pool.
+    pub fn is_peer_of(&self, other: &Self) -> bool {
+        self.index == other.index || (self.config().pool.is_some() && self.config().pool == other.config().pool)
+    }
+
     pub fn route(&self, name: RouteName) -> Arc<Route> {
         let state = &mut *self.state.lock();
         if let Some(index) = state.routes.iter().rposition(|route| route.name() == name) {

@@ -54,6 +54,9 @@ impl Reporter {
                 self.stats.lock().failovers += 1;
                 self.tally(self.index_of(from), |tally| tally.failovers += 1);
             }
+            Event::RateLimit { provider, is_absorbed: true, .. } => {
+                self.monitor.lock().count_rate_limit(now(), self.index_of(provider))
+            }
             Event::RateLimit { provider, .. } => self.monitor.lock().record_rate_limit(now(), self.index_of(provider)),
             _ => {}
         }

@@ -20,6 +20,9 @@ pub fn read_providers(fields: &mut Fields, environment: &dyn Environment) -> Che
     let Some(entries) =
         fields.list("providers", "an array that holds only objects", |entry| entry.as_object().cloned())?
     else {
+        if fields.mentions("pool") {
+            return Err("pool belongs in the entries of providers: give each member the same name".into());
+        }
         return Ok(vec![read_provider(fields, environment)?]);
     };
     if let Some(flat) = ENDPOINT_FIELDS.into_iter().find(|name| fields.mentions(name)) {
@@ -37,10 +40,12 @@ pub fn read_providers(fields: &mut Fields, environment: &dyn Environment) -> Che
             }
             given.push(name);
             let min_quality = entry.number("minQuality", 0.0, f64::MAX)?;
+            let pool = entry.text("pool")?.map(Arc::from);
             let provider = read_provider(entry, environment)?;
             Ok(ProviderConfig {
                 min_quality: min_quality.unwrap_or(provider.min_quality),
                 pins_model: true,
+                pool,
                 ..provider
             })
         })?);

@@ -34,11 +34,32 @@ pub struct Candidate {
     pub timeouts: u8,
     pub rate_limits: u8,
     pub repairs: u8,
+    /// The first candidate of its pool, unless it is that one or in none.
+    pub first_peer: Option<u16>,
+    pub finding: Finding,
+}
+
+/// What a batch item's faults at a candidate have come down to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Finding {
+    None,
+    /// It answers other requests, so the item is at fault.
+    BadItem,
+    /// It answers no request with this key and model.
+    Denied,
 }
 
 impl Default for Candidate {
     fn default() -> Self {
-        Self { standing: Standing::FREE, attempts: 0, timeouts: 0, rate_limits: 0, repairs: 0 }
+        Self {
+            standing: Standing::FREE,
+            attempts: 0,
+            timeouts: 0,
+            rate_limits: 0,
+            repairs: 0,
+            first_peer: None,
+            finding: Finding::None,
+        }
     }
 }
 

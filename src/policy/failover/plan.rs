@@ -1,10 +1,11 @@
 //! One call's state, and what each fault does to it.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use rand::Rng;
 
-use super::candidate::{Candidate, Retry, Standing};
+use super::candidate::{Candidate, Finding, Retry, Standing};
 use super::fault::{Blame, Check, Fault, FaultKind, Step, Verdict};
 use super::rules::Rules;
 use crate::policy::limiter::TRIAL_EVERY;
@@ -53,6 +54,50 @@ impl Plan {
         }
     }
 
+    pub fn with_pools(mut self, are_peers: impl Fn(usize, usize) -> bool) -> Self {
+        for (index, candidate) in self.candidates.iter_mut().enumerate() {
+            candidate.first_peer = (0..index).find(|&other| are_peers(other, index)).map(|first| first as u16);
+        }
+        self
+    }
+
+    /// Whether they are one candidate, or members of one pool.
+    pub fn are_peers(&self, a: usize, b: usize) -> bool {
+        let first_peer = |index: usize| self.candidates[index].first_peer.map_or(index, usize::from);
+        first_peer(a) == first_peer(b)
+    }
+
+    /// If so, sending the call there is no failover.
+    pub fn is_preferred(&self, candidate: usize) -> bool {
+        self.are_peers(candidate, self.preferred)
+    }
+
+    pub fn has_tried_pool_of(&self, candidate: usize) -> bool {
+        (0..self.candidates.len()).any(|other| self.are_peers(other, candidate) && self.attempts_at(other) > 0)
+    }
+
+    /// The members of its pool that the call has not been sent to, and still may be.
+    pub fn untried_peers(&self, candidate: usize) -> impl Iterator<Item = usize> {
+        let is_untried = |other: usize| self.attempts_at(other) == 0 && self.is_ready(other);
+        (0..self.candidates.len()).filter(move |&other| self.are_peers(other, candidate) && is_untried(other))
+    }
+
+    /// This candidate, and the members of its pool that follow it.
+    pub(super) fn pool_from(&self, first: usize) -> Range<usize> {
+        first
+            ..(first..self.candidates.len())
+                .find(|&other| !self.are_peers(first, other))
+                .unwrap_or(self.candidates.len())
+    }
+
+    /// Whether a batch item has used up its chances at a member that answers others. It then waits for no sick one.
+    pub(super) fn is_bad_item(&self, rules: &Rules) -> bool {
+        self.candidates.iter().enumerate().any(|(index, candidate)| {
+            let is_over = candidate.standing == Standing::RuledOut || self.is_exhausted(rules, index);
+            candidate.finding == Finding::BadItem && is_over
+        })
+    }
+
     pub fn sent(&mut self, candidate: usize) {
         self.attempts += 1;
         self.candidates[candidate].attempts += 1;
@@ -67,8 +112,8 @@ impl Plan {
     }
 
     /// Whether it may be sent there now, at no cost in retries.
-    pub fn is_free(&self, candidate: usize) -> bool {
-        self.candidates[candidate].standing == Standing::FREE
+    pub fn is_free(&self, candidate: usize, now: Instant) -> bool {
+        matches!(self.candidates[candidate].standing, Standing::Ready { at, retry: None } if at.is_none_or(|at| at <= now))
     }
 
     pub fn is_ready(&self, candidate: usize) -> bool {
@@ -92,7 +137,7 @@ impl Plan {
 
     /// A caller writes for the first provider, and must hear if that one refuses a setting. A backup is a favour.
     pub fn may_omit_tuning(&self, candidate: usize) -> bool {
-        candidate != self.preferred
+        !self.is_preferred(candidate)
     }
 
     /// If so, whatever ends the call, its error is the preferred candidate's.
@@ -120,6 +165,10 @@ impl Plan {
         if self.seeks_second_opinion {
             return Verdict { blame: Blame::None, step: Step::GiveUp };
         }
+        // A pool's error is that of the member that was tried last.
+        if self.is_preferred(index) {
+            self.preferred = index;
+        }
         let may_repeat = rules.retries(fault) && fault.retry_after.is_none_or(|wait| now + wait < self.deadline);
         if may_repeat && waits_its_turn(rules, fault) {
             return Verdict { blame: Blame::None, step: self.requeue(rules, now, index, fault) };
@@ -132,6 +181,12 @@ impl Plan {
             _ if !may_repeat || candidate.is_out_of_timeouts() => Standing::RuledOut,
             FaultKind::RateLimit | FaultKind::Congestion => Standing::Failed { at, retry: Retry::AfterRateLimit },
             _ => Standing::Failed { at, retry: Retry::AfterFault },
+        };
+        candidate.finding = match fault.kind {
+            _ if !rules.waits_out_outages => Finding::None,
+            FaultKind::TooLong | FaultKind::Oversized => Finding::BadItem,
+            FaultKind::Auth | FaultKind::Quota if !may_repeat => Finding::Denied,
+            _ => Finding::None,
         };
         let mut step = self.step(rules, index, fault, may_repeat);
         if step == Step::GiveUp && fault.kind == FaultKind::BadRequest && !rules.waits_out_outages {
@@ -159,18 +214,32 @@ impl Plan {
         check: Check,
         rng: &mut impl Rng,
     ) -> Step {
+        let is_denied = check == Check::Denied && matches!(fault.kind, FaultKind::Auth | FaultKind::UnknownModel);
+        self.candidates[index].finding = match check {
+            Check::Answered => Finding::BadItem,
+            _ if is_denied => Finding::Denied,
+            _ => Finding::None,
+        };
         match check {
             Check::Answered => Step::Continue,
-            Check::Denied if matches!(fault.kind, FaultKind::Auth | FaultKind::UnknownModel) => Step::StopBatch,
+            Check::Denied if is_denied => self.denied(),
             Check::Denied | Check::Down => {
                 let delay = self.backoff(rules, rng).max(fault.retry_after.unwrap_or_default().min(TRIAL_EVERY));
-                self.retries = 0;
+                // One member's outage does not undo the item's faults at another that is well.
+                let is_suspect = self.candidates.iter().any(|candidate| candidate.finding == Finding::BadItem);
+                self.retries = if is_suspect { self.retries.saturating_sub(1) } else { 0 };
                 let candidate = &mut self.candidates[index];
                 candidate.timeouts = 0;
                 candidate.standing = Standing::Ready { at: Some(now + delay), retry: Some(Retry::AfterFault) };
                 Step::Requeue(delay)
             }
         }
+    }
+
+    /// A batch goes on while any member of its pool has a key that works.
+    fn denied(&self) -> Step {
+        let is_denied_everywhere = self.candidates.iter().all(|candidate| candidate.finding == Finding::Denied);
+        if is_denied_everywhere { Step::StopBatch } else { Step::Continue }
     }
 
     pub(super) fn backoff(&mut self, rules: &Rules, rng: &mut impl Rng) -> Duration {
@@ -188,6 +257,10 @@ impl Plan {
         let at = aside.map(|aside| now + asked.min(TRIAL_EVERY) + aside.min(rules.backoff.max));
         candidate.standing = Standing::Ready { at, retry: None };
         Step::Requeue(asked)
+    }
+
+    fn has_way_out(&self, index: usize) -> bool {
+        self.candidates[index].has_failed() && self.untried_peers(index).next().is_some()
     }
 
     fn blame(&self, rules: &Rules, index: usize, fault: &Fault) -> Blame {
@@ -211,7 +284,9 @@ impl Plan {
             _ if !rules.waits_out_outages => Step::Continue,
             // A firewall answers 403 to the text of one request, as a provider does to a key.
             Auth if fault.status == Some(403) => Step::CheckProvider,
-            Auth | Quota if !may_repeat => Step::StopBatch,
+            Auth | Quota if !may_repeat => self.denied(),
+            // Another member may answer it sooner than this one would a probe.
+            Timeout if may_repeat && !is_nearly_out && self.has_way_out(index) => Step::Continue,
             UnknownModel | Timeout => Step::CheckProvider,
             Server | RateLimit if may_repeat && is_nearly_out => Step::CheckProvider,
             _ => Step::Continue,

@@ -1,5 +1,6 @@
 //! Chooses where a call's next attempt goes, and spends its retries.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use rand::Rng;
@@ -19,7 +20,7 @@ pub trait Providers {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Room {
     Now,
-    /// After a wait too short to be worth a dearer provider.
+    /// After a wait too short to be worth a dearer provider. The rest of its pool is still asked.
     Soon,
     Later,
     /// Not in this call's time.
@@ -41,8 +42,17 @@ pub enum Action {
     GiveUp,
 }
 
+/// What there is to wait for.
+#[derive(Default)]
+struct Prospects {
+    /// The end of the first backoff.
+    until: Option<Instant>,
+    is_in_line: bool,
+    is_shut_out: bool,
+}
+
 impl Plan {
-    /// No backoff may end after `latest`.
+    /// Goes pool by pool, where a lone entry is a pool of one. No backoff may end after `latest`.
     pub fn next(
         &mut self,
         rules: &Rules,
@@ -52,54 +62,74 @@ impl Plan {
         rng: &mut impl Rng,
     ) -> Action {
         let spills = rules.strategy == Strategy::OnError;
-        let mut until: Option<Instant> = None;
-        let mut is_in_line = false;
-        let mut is_shut_out = false;
-        for index in 0..self.candidates.len() {
-            let standing = self.candidates[index].standing;
-            if standing == Standing::RuledOut || (spills && self.candidates[index].has_failed()) {
-                continue;
+        let mut prospects = Prospects::default();
+        let mut pool = 0..0;
+        while pool.end < self.candidates.len() {
+            pool = self.pool_from(pool.end);
+            let mut stays = false;
+            for index in pool.clone() {
+                match self.look_at(index, now, latest, providers, &mut prospects) {
+                    Room::Now => return Action::Send(index),
+                    Room::Soon => stays = true,
+                    Room::Later => stays |= !spills,
+                    Room::Never => {}
+                }
             }
-            if !providers.admits(index) {
-                is_shut_out |= self.is_ready(index);
-                continue;
+            if stays {
+                return Action::Wait { until: prospects.until };
             }
-            let Standing::Ready { at, retry } = standing else {
+            if !spills && let Some(index) = self.member_to_retry(pool.clone(), providers) {
                 match self.retry(rules, now, latest, index, rng) {
                     Some(retry) => return retry,
                     None if rules.strategy == Strategy::CircuitBreaker => return Action::GiveUp,
-                    None => continue,
+                    None => {}
                 }
-            };
-            if at.is_some_and(|at| at > latest) {
-                self.rule_out(index);
-                continue;
-            }
-            if let Some(at) = at.filter(|&at| at > now) {
-                until = Some(until.map_or(at, |until| until.min(at)));
-            } else {
-                match providers.room(index, retry == Some(Retry::AfterFault)) {
-                    Room::Now => return Action::Send(index),
-                    Room::Soon => return Action::Wait { until },
-                    Room::Later => is_in_line = true,
-                    Room::Never => {
-                        self.rule_out(index);
-                        continue;
-                    }
-                }
-            }
-            if !spills {
-                return Action::Wait { until };
             }
         }
 
-        let waits_for_circuits = rules.waits_when_open && !self.has_answer && !self.seeks_second_opinion;
+        let Prospects { until, is_in_line, is_shut_out } = prospects;
+        let waits_for_circuits =
+            rules.waits_when_open && !self.has_answer && !self.seeks_second_opinion && !self.is_bad_item(rules);
         let choice = self.candidate_to_retry(waits_for_circuits, providers);
         if let Some(retry) = choice.and_then(|index| self.retry(rules, now, latest, index, rng)) {
             return retry;
         }
         let has_hope = is_in_line || until.is_some() || (is_shut_out && waits_for_circuits);
         if has_hope { Action::Wait { until } } else { Action::GiveUp }
+    }
+
+    /// A backoff counts as room `Later`. One that is shut, or would take a retry, has none.
+    fn look_at(
+        &mut self,
+        index: usize,
+        now: Instant,
+        latest: Instant,
+        providers: &mut impl Providers,
+        prospects: &mut Prospects,
+    ) -> Room {
+        let Standing::Ready { at, retry } = self.candidates[index].standing else { return Room::Never };
+        if !providers.admits(index) {
+            prospects.is_shut_out = true;
+            return Room::Never;
+        }
+        let room = match at.filter(|&at| at > now) {
+            _ if at.is_some_and(|at| at > latest) => Room::Never,
+            Some(at) => {
+                prospects.until = Some(prospects.until.map_or(at, |until| until.min(at)));
+                return Room::Later;
+            }
+            None => providers.room(index, retry == Some(Retry::AfterFault)),
+        };
+        prospects.is_in_line |= room == Room::Later;
+        if room == Room::Never {
+            self.rule_out(index);
+        }
+        room
+    }
+
+    fn member_to_retry(&self, pool: Range<usize>, providers: &mut impl Providers) -> Option<usize> {
+        let failed = pool.filter(|&index| self.candidates[index].has_failed() && providers.admits(index));
+        failed.min_by_key(|&index| self.attempts_at(index))
     }
 
     /// Once no provider is free to try, one retry at a time is planned, at the one that was tried least.
