@@ -75,6 +75,21 @@ pub(super) const BOOKKEEPING: &[&str] = &["store", "metadata", "service_tier", "
 /// Fields of OpenAI's that none of the strict providers knows, and that only tune cost, speed or style.
 pub(super) const OPENAI_ONLY: &[&str] =
     &["safety_identifier", "prompt_cache_retention", "prompt_cache_options", "verbosity"];
+/// Other vendors' switches for reasoning and routing, which callers add to a chat request.
+pub(super) const VENDORS_OWN: &[&str] = &[
+    "reasoning",
+    "reasoning_format",
+    "include_reasoning",
+    "enable_thinking",
+    "clear_thinking",
+    "chat_template_kwargs",
+    "provider",
+    "models",
+    "route",
+    "preset",
+    "transforms",
+    "usage",
+];
 /// Hints that no provider promises to follow.
 pub(super) const HINTS: &[&str] = &["seed", "prediction"];
 pub(super) const PENALTIES: &[&str] = &["frequency_penalty", "presence_penalty"];

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::apis::{APIS, Api};
 use super::body::Body;
-use super::catalog::Profile;
+use super::catalog::{Profile, VENDORS_OWN};
 use super::chat::Chat;
 use super::defaults;
 use super::edits::Edits;
@@ -214,6 +214,10 @@ impl Dialect {
             tree(&edits.to_json()).ok_or_else(|| Untranslatable("the request has a number out of range".into()))?;
         let mut conversation = from.read_request(given)?;
         conversation.max_tokens = conversation.max_tokens.or_else(|| defaults::token_cap(&self.defaults));
+        // One that the endpoint's own `body` sets is meant for this provider.
+        for name in VENDORS_OWN.iter().filter(|name| !self.defaults.contains_key(**name)) {
+            conversation.omit_extra(&[name]);
+        }
         let Written { mut body, headers } = to.write_request(&mut conversation, target)?;
         if target.is_stream {
             body["stream"] = true.into();

@@ -23,7 +23,11 @@ use super::reply::broken;
 use super::stop::Stop;
 use super::usage::TokenUsage;
 
+/// A translation may have to hold all that was said. This is far more than any token cap lets a model write.
+const MOST_BYTES: usize = 128 << 20;
+
 pub struct Translation {
+    bytes: usize,
     provider: Box<dyn EventReader>,
     decoder: Box<dyn Decoder>,
     writer: Writer,
@@ -92,13 +96,17 @@ impl Translation {
             ids: None,
             stop: Stop::End,
         };
-        Some(Self { provider: from.answers()?.event_reader(), decoder: from.translator()?.decoder(), writer })
+        Some(Self { bytes: 0, provider: from.answers()?.event_reader(), decoder: from.translator()?.decoder(), writer })
     }
 }
 
 impl EventReader for Translation {
     fn read(&mut self, data: &str, emit: &mut dyn FnMut(&str, EventKind)) {
-        let Self { provider, decoder, writer } = self;
+        self.bytes += data.len();
+        if self.bytes > MOST_BYTES {
+            return emit("", EventKind::Failed(broken(format!("the answer was longer than {} MiB", MOST_BYTES >> 20))));
+        }
+        let Self { provider, decoder, writer, .. } = self;
         let mut has_ended = false;
         provider.read(data, &mut |event, kind| {
             has_ended = matches!(kind, EventKind::Last | EventKind::Done);

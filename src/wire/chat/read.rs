@@ -30,7 +30,8 @@ pub fn request(mut body: Value) -> Result<Conversation, Untranslatable> {
         [take(&mut body, "max_completion_tokens"), take(&mut body, "max_tokens")].iter().find_map(Value::as_u64);
     conversation.stop = items(take(&mut body, "stop")).iter().filter_map(Value::as_str).map(String::from).collect();
     conversation.stop.retain(|stop| !stop.is_empty());
-    conversation.effort = take_text(&mut body, "reasoning_effort");
+    conversation.effort =
+        take_text(&mut body, "reasoning_effort").or_else(|| body["reasoning"]["effort"].as_str().map(String::from));
     conversation.read_sampling(&mut body);
 
     take(&mut body, "stream_options");

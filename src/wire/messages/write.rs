@@ -9,7 +9,7 @@ use super::schema::{self, unsupported};
 use super::turns;
 use crate::wire::catalog::{BOOKKEEPING, OPENAI_ONLY, ToolIds};
 use crate::wire::format::{Target, Written};
-use crate::wire::neutral::{Content, Conversation, Output, Tool, ToolChoice, Untranslatable, object};
+use crate::wire::neutral::{Content, Conversation, Output, Tool, ToolChoice, Untranslatable, object, set_inner};
 use crate::wire::repair::schema::describe;
 
 /// Anthropic demands a cap. It charges for the tokens written, not for the cap, so a roomy one costs nothing.
@@ -28,6 +28,12 @@ pub fn request(conversation: &mut Conversation, target: &Target) -> Result<Writt
     let mut betas = Vec::from_iter(messages.iter().any(|it| it["role"] == "system").then_some(SYSTEM_IN_PLACE_BETA));
     let mut body = object([("system", Some(system).filter(|it| !it.is_empty()).into()), ("messages", messages.into())]);
 
+    // DeepSeek and others have a `thinking` too, but without a budget.
+    let is_claudes =
+        |it: &Value| it["budget_tokens"].is_u64() || it["type"].as_str().is_some_and(|kind| kind != "enabled");
+    if !conversation.extra.get("thinking").is_none_or(is_claudes) {
+        conversation.omit_extra(&["thinking"]);
+    }
     write_bookkeeping(conversation, &mut body);
     for (name, value) in take(&mut conversation.extra) {
         body[name] = value;
@@ -140,12 +146,4 @@ fn write_sampling(conversation: &mut Conversation, body: &mut Value) {
         _ => {}
     }
     conversation.omit_sampling();
-}
-
-/// Sets `body[outer][name]`, unless the caller has.
-fn set_inner(body: &mut Value, outer: &str, name: &str, value: Value) {
-    match &mut body[outer] {
-        Value::Object(fields) => drop(fields.entry(name).or_insert(value)),
-        other => *other = object([(name, value)]),
-    }
 }

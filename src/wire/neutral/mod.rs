@@ -6,4 +6,4 @@ mod values;
 
 pub use conversation::{Content, Conversation, Media, Output, Part, Role, Schema, Tool, ToolChoice, Turn};
 pub use delta::{Decoder, Delta, Encoder, FALLBACK_ID};
-pub use values::{Untranslatable, items, locate, object, take, take_text, unknown_type, untranslatable};
+pub use values::{Untranslatable, items, locate, object, set_inner, take, take_text, unknown_type, untranslatable};

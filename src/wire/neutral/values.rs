@@ -42,3 +42,11 @@ pub fn items(value: Value) -> Vec<Value> {
         one => vec![one],
     }
 }
+
+/// Sets `body[outer][name]`, unless the caller has.
+pub fn set_inner(body: &mut Value, outer: &str, name: &str, value: Value) {
+    match &mut body[outer] {
+        Value::Object(fields) => drop(fields.entry(name).or_insert(value)),
+        other => *other = object([(name, value)]),
+    }
+}

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::wire::catalog::ToolIds;
 use crate::wire::format::{Target, Written};
 use crate::wire::neutral::{
-    Content, Conversation, Media, Output, Role, Schema, ToolChoice, Turn, Untranslatable, object,
+    Content, Conversation, Media, Output, Role, Schema, ToolChoice, Turn, Untranslatable, object, set_inner,
 };
 
 const LEAST_OUTPUT_TOKENS: u64 = 16;
@@ -15,6 +15,7 @@ const LEAST_OUTPUT_TOKENS: u64 = 16;
 pub fn request(conversation: &mut Conversation, target: &Target) -> Result<Written, Untranslatable> {
     conversation.fit(target.model, ToolIds::Word)?;
     conversation.omit_claudes_own();
+    conversation.omit_extra(&["thinking", "top_k", "cache_control"]);
     if !conversation.stop.is_empty() {
         return Err(Untranslatable("the Responses API has no stop sequences".into()));
     }
@@ -29,7 +30,6 @@ pub fn request(conversation: &mut Conversation, target: &Target) -> Result<Writt
         ("max_output_tokens", conversation.max_tokens.map(|cap| cap.max(LEAST_OUTPUT_TOKENS)).into()),
         ("temperature", conversation.temperature.into()),
         ("top_p", conversation.top_p.into()),
-        ("reasoning", conversation.effort.take().map(|effort| json!({ "effort": effort })).into()),
         ("text", Some(text).filter(|text| *text != json!({})).into()),
         // The caller did not choose a format in which the provider keeps what is said.
         ("store", false.into()),
@@ -37,6 +37,9 @@ pub fn request(conversation: &mut Conversation, target: &Target) -> Result<Writt
     write_tools(conversation, &mut body);
     for (name, value) in take(&mut conversation.extra) {
         body[name] = value;
+    }
+    if let Some(effort) = conversation.effort.take() {
+        set_inner(&mut body, "reasoning", "effort", effort.into());
     }
     Ok(Written { body, headers: Default::default() })
 }

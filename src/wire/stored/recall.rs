@@ -31,8 +31,21 @@ pub struct Item {
 
 pub struct Exchange {
     pub holder: Option<usize>,
-    pub request: Body,
+    /// These two are the request's, as raw JSON.
+    pub previous_id: String,
+    pub input: String,
     pub output: Vec<Said>,
+}
+
+impl Exchange {
+    pub fn new(holder: Option<usize>, request: &Body, output: Vec<Said>) -> Self {
+        let [previous_id, input] = ["previous_response_id", "input"].map(|name| request.at(name).0.to_owned());
+        Self { holder, previous_id, input, output }
+    }
+
+    pub fn size(&self) -> usize {
+        self.previous_id.len() + self.input.len() + self.output.iter().map(Said::len).sum::<usize>()
+    }
 }
 
 /// An item as another provider may get it.
@@ -83,7 +96,7 @@ pub fn is_reference(item: &Object) -> bool {
 impl Recall {
     /// About the bytes that it may add to a request.
     pub fn size(&self) -> usize {
-        let history = self.history.iter().map(|exchange| exchange.request.json().len());
+        let history = self.history.iter().map(|exchange| exchange.size());
         history.chain(self.items.values().map(|item| item.said.len())).sum()
     }
 
@@ -107,7 +120,7 @@ impl Recall {
         let missing = &self.history[latest_own.map_or(0, |at| at + 1)..];
         let mut edits = Edits::of(request.body());
         if let Some(first) = missing.first() {
-            match first.request.at("previous_response_id") {
+            match Raw(&first.previous_id) {
                 id if is_made_here(id.word()) => {
                     return Err(Untranslatable("the client no longer holds the start of this conversation".into()));
                 }
@@ -117,7 +130,7 @@ impl Recall {
         }
         let mut input = Vec::new();
         for exchange in missing {
-            self.write_input(exchange.request.at("input"), provider, &mut input)?;
+            self.write_input(Raw(&exchange.input), provider, &mut input)?;
             exchange.output.iter().try_for_each(|said| said.write(&mut input))?;
         }
         if !self.write_input(request.body().at("input"), provider, &mut input)? && missing.is_empty() {

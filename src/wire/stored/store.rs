@@ -22,7 +22,7 @@ pub struct Store {
     at_providers: Memories,
 }
 
-/// Apart, since an exchange holds a whole request and most callers never name one.
+/// Apart, since an exchange holds all its input and most callers never name one.
 #[derive(Default)]
 struct Memories {
     items: Memory<Item>,
@@ -56,19 +56,16 @@ impl Store {
             output.push(said);
         }
         if is_stored {
-            self.put_exchange(
-                owner,
-                response.at("id").word(),
-                Exchange { holder, request: request.body().clone(), output },
-                now,
-            );
+            self.put_exchange(owner, response.at("id").word(), Exchange::new(holder, request.body(), output), now);
         }
     }
 
     /// The conversation can go on from a fallback's answer, without its words.
     pub fn note_fallback(&mut self, owner: &Digest, request: &Request, now: Instant) {
-        let exchange = Exchange { holder: None, request: request.body().clone(), output: Vec::new() };
-        self.put_exchange(owner, &fallback_id("resp", request.body()), exchange, now);
+        if request.field("store") != Some("false") {
+            let exchange = Exchange::new(None, request.body(), Vec::new());
+            self.put_exchange(owner, &fallback_id("resp", request.body()), exchange, now);
+        }
     }
 
     /// `None` if the request names no id. An error if it names one that was made here and is gone.
@@ -87,7 +84,7 @@ impl Store {
             self.recall_history(owner, id, &mut recall, now)?;
         }
         let earlier = recall.history.clone();
-        for id in earlier.iter().flat_map(|it| ids_in(it.request.at("input"))).chain(ids_in(input)) {
+        for id in earlier.iter().flat_map(|it| ids_in(Raw(&it.input))).chain(ids_in(input)) {
             recall.items.extend(self.memories(id).items.get(&key(owner, id), now).map(|item| (id.into(), item)));
         }
         for item in input.items().into_iter().map(Raw::object) {
@@ -113,7 +110,7 @@ impl Store {
                 recall.unknown_start = Some(id);
                 break;
             };
-            next = exchange.request.at("previous_response_id").escaped().map(String::from);
+            next = Raw(&exchange.previous_id).escaped().map(String::from);
             recall.history.push(exchange);
         }
         recall.holder = recall.history.first().and_then(|latest| latest.holder);
@@ -122,7 +119,7 @@ impl Store {
     }
 
     fn put_exchange(&mut self, owner: &Digest, id: &str, exchange: Exchange, now: Instant) {
-        let bytes = exchange.request.json().len() + exchange.output.iter().map(Said::len).sum::<usize>();
+        let bytes = exchange.size();
         self.memories(id).exchanges.put(key(owner, id), Arc::new(exchange), bytes, now);
     }
 

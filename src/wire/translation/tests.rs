@@ -262,3 +262,16 @@ fn what_cannot_be_carried_is_refused_with_the_reason() {
     let why = prepare(&Chat, &json!({ "messages": [hi], "stop": "END" }).to_string(), "responses").err().unwrap().0;
     assert!(why.contains("stop sequences"));
 }
+
+#[test]
+fn another_vendors_switches_are_left_out_and_named() {
+    let body = json!({
+        "messages": [{ "role": "user", "content": "Hi" }],
+        "reasoning": { "effort": "low" }, "provider": { "sort": "price" }, "thinking": { "type": "enabled" },
+    });
+    for (api, effort) in [("responses", "/reasoning/effort"), ("anthropic", "/output_config/effort")] {
+        let prepared = prepare(&Chat, &body.to_string(), api).unwrap();
+        assert_eq!(prepared.omitted, ["reasoning", "provider", "thinking"]);
+        assert_eq!(serde_json::from_slice::<Value>(&prepared.body).unwrap().pointer(effort).unwrap(), "low");
+    }
+}
