@@ -47,8 +47,10 @@ for (const [name, { sdk, api, run }] of Object.entries(AGENTS)) {
             assert.ok(sent.includes(SYSTEM) && sent.includes('"weather"'), sent)
             assert.ok(sent.includes(QUESTION) || request.body.previous_response_id, sent)
           }
-          // Only reasoning from another provider of the same format can be refused.
-          const refused = [...first.requests, ...backup.requests].filter(({ status }) => status >= 400 && status < 500)
+          // Only reasoning from another provider of the same format can be refused. A 404 may be the try of /responses.
+          const refused = [...first.requests, ...backup.requests.filter((request) => request.api === backupApi)].filter(
+            ({ status }) => status >= 400 && status < 500,
+          )
           if (backupApi !== api) assert.deepEqual(refused.map(({ body }) => JSON.stringify(body)), [])
         })
       }
