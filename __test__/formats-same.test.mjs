@@ -51,14 +51,15 @@ for (const api of ['responses', 'messages', 'gemini']) {
       assert.doesNotMatch(JSON.stringify(seen[0].headers), /sdk-key/)
     })
 
-    test('it is retried and fails over, plain and streamed', async (t) => {
-      const { a, b, client, seen } = await speaking(t, [api, api])
-      a.script(503, { fault: 'error', after: 0 }, 429)
-      assert.equal(await textOf(api, ask(client)), 'b')
-      assert.equal(await textOf(api, ask(client, { stream: true })), 'b')
-      b.script(503)
-      assert.match(await textOf(api, ask(client)), /^[ab]$/)
-      assert.ok(seen('retry').length > 0)
+    test('it is retried, and it fails over, plain and streamed', async (t) => {
+      for (const stream of [false, true]) {
+        const alone = await speaking(t, [api])
+        alone.a.script(503, { fault: 'error', after: 0 })
+        assert.deepEqual([await textOf(api, ask(alone.client, { stream })), alone.seen('retry').length], ['a', 2])
+        const { a, client } = await speaking(t, [api, api])
+        a.script({ fault: 'error', after: 0 })
+        assert.deepEqual([await textOf(api, ask(client, { stream })), a.stats.received], ['b', 1])
+      }
     })
 
     test('a stream that ends early or holds an error ends in an error event, and counts as a failure', async (t) => {
@@ -131,6 +132,42 @@ for (const api of ['responses', 'messages', 'gemini']) {
     })
   })
 }
+
+test("a fallback gets every format's turns as chat messages", async (t) => {
+  const text = (type, words) => [{ type, text: words }]
+  const parts = (words) => [{ text: words }]
+  const requests = {
+    responses: {
+      instructions: 'Be brief',
+      input: [
+        { role: 'user', content: 'One' },
+        { type: 'reasoning', summary: [], content: text('reasoning_text', 'Hm') },
+        { type: 'message', role: 'assistant', content: text('output_text', 'Two') },
+        { role: 'user', content: text('input_text', 'Three') },
+      ],
+    },
+    messages: {
+      system: text('text', 'Be brief'),
+      messages: [
+        { role: 'user', content: 'One' },
+        { role: 'assistant', content: [{ type: 'thinking', thinking: 'Hm' }, ...text('text', 'Two')] },
+        { role: 'user', content: text('text', 'Three') },
+      ],
+    },
+    gemini: {
+      systemInstruction: { parts: parts('Be brief') },
+      contents: [{ parts: parts('One') }, { role: 'model', parts: [{ text: 'Hm', thought: true }, ...parts('Two')] }, { parts: parts('Three') }],
+    },
+  }
+  const fallback = (_error, { model, messages }) => [model, ...messages.map(({ role, content }) => `${role}: ${content}`)].join('; ')
+  for (const [api, request] of Object.entries(requests)) {
+    const { client } = await speaking(t, [api], { fallback })
+    client.openCircuit()
+    const answer = await textOf(api, postThrough(client, api, { ...REQUESTS[api], ...request }))
+    assert.equal(answer, 'mock-model; system: Be brief; user: One; assistant: Two; user: Three')
+    assert.equal(await textOf(api, postThrough(client, api)), 'mock-model; user: Hi')
+  }
+})
 
 test("Anthropic's version and beta headers reach Anthropic, and no one else", async (t) => {
   const { a, b, client } = await speaking(t, ['messages', 'chat'])

@@ -97,5 +97,7 @@ export function chunksOf(completion: string): string
 export function sdkErrorBody(url: string, error: string): string
 /** The same, as the last event of a stream. */
 export function sdkErrorEvent(url: string, error: string): string
+/** `request`, with its turns as chat messages. */
+export function sdkFallbackRequest(url: string, request: string): string
 /** The reply to `request`. `answer` is a chat completion from a fallback, or is in the SDK's format already. */
 export function sdkStandIn(url: string, request: string, answer: string): { text: string; isStream: boolean }

@@ -223,19 +223,14 @@ class ChatStream {
 
 /** An answer that came whole, as a stream. @param {object} completion @param {Meta} meta */
 function streamOf(completion, meta) {
-  return new ChatStream(channelOf(JSON.stringify(completion), meta))
-}
-
-/** @param {string} json A completion. @param {Meta} meta */
-function channelOf(json, meta) {
+  const json = JSON.stringify(completion)
   const channel = new Channel(meta)
   channel.push(native.chunksOf(json), 0)
   channel.complete(meta, json)
-  return channel
+  return new ChatStream(channel)
 }
 
 exports.Channel = Channel
 exports.ChatStream = ChatStream
-exports.channelOf = channelOf
 exports.sourceOf = sourceOf
 exports.streamOf = streamOf

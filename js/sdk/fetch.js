@@ -58,23 +58,28 @@ async function responseOf(call, { url, body }, errors) {
   const outcome = /** @type {Exclude<import('../client/call').Outcome, import('../bridge/native').Go>} */ (await call.outcome())
   const meta = outcome.meta
   if (labels) Object.assign(meta, labels)
-  /** @param {{ text: string, isStream: boolean }} reply */
-  const whole = ({ text, isStream }) =>
-    new Response(text, { headers: { 'content-type': isStream ? 'text/event-stream' : 'application/json', ...headersOf(meta) } })
 
   if (outcome.kind === 'streamOpened') {
     const channel = /** @type {Channel} */ (call.channel)
-    return outcome.head ? verbatim(channel, outcome.head) : relayedEvents(sourceOf(channel), (error) => errors.interrupt(error, url), headersOf(meta))
+    if (outcome.head) return verbatim(channel, outcome.head)
+    return relayedEvents(sourceOf(channel), (error) => errors.interrupt(error, url), headersOf(meta))
   }
   if (outcome.kind === 'answer') {
     if (session.emitter.listenerCount('success') > 0) {
       emitSafely(session.emitter, 'success', hide(JSON.parse(call.attachment), 'meta', meta), meta.latency)
     }
-    return whole(outcome.isStream ? native.sdkStandIn(url, String(body), call.attachment) : { text: call.attachment, isStream: false })
+    if (outcome.isStream) return wholeResponse(native.sdkStandIn(url, String(body), call.attachment), meta)
+    return wholeResponse({ text: call.attachment, isStream: false }, meta)
   }
-  const request = meta.source === 'provider' ? undefined : JSON.parse(String(body))
+  const request = meta.source === 'fallback' ? JSON.parse(native.sdkFallbackRequest(url, String(body))) : undefined
   const standIn = await standInFor(call, Form.chat, request, errorFrom(outcome.failure, labels), outcome)
-  return whole(native.sdkStandIn(url, String(body), JSON.stringify(standIn)))
+  return wholeResponse(native.sdkStandIn(url, String(body), JSON.stringify(standIn)), meta)
+}
+
+/** @param {{ text: string, isStream: boolean }} reply @param {Meta} meta */
+function wholeResponse({ text, isStream }, meta) {
+  const type = isStream ? 'text/event-stream' : 'application/json'
+  return new Response(text, { headers: { 'content-type': type, ...headersOf(meta) } })
 }
 
 /**

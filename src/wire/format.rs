@@ -60,6 +60,11 @@ pub trait Format: Sync {
         TOKEN_CAPS.iter().find_map(|name| request.field(name)?.parse().ok())
     }
 
+    /// The fields that hold the instructions and the turns, unless the turns are chat messages already.
+    fn prompt_fields(&self) -> Option<[&'static str; 2]> {
+        None
+    }
+
     fn demand(&self, _request: &Body) -> Demand {
         Demand::Prose
     }

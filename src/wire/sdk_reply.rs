@@ -35,6 +35,41 @@ fn write_error(format: &dyn Format, error: &str) -> Value {
     })
 }
 
+/// A fallback is written for Chat Completions. So in any other request, `messages` becomes the text of each turn.
+pub fn fallback_request(url: &str, request: String) -> String {
+    let (format, in_url) = format_at(url);
+    let Some([instructions, turns]) = format.prompt_fields() else { return request };
+    let Some(mut fields @ Value::Object(_)) = tree(&request) else { return request };
+    let mut messages = vec![json!({ "role": "system", "content": text_of(&fields[instructions]) })];
+    for turn in fields[turns].as_array().map_or(std::slice::from_ref(&fields[turns]), Vec::as_slice) {
+        let role = match turn["role"].as_str() {
+            Some("model") => "assistant",
+            role => role.unwrap_or("user"),
+        };
+        if turn["type"].is_null() || turn["type"] == "message" {
+            messages.push(json!({ "role": role, "content": text_of(turn) }));
+        }
+    }
+    messages.retain(|message| message["content"] != "");
+    fields["messages"] = messages.into();
+    if let Some(model) = in_url.model {
+        fields["model"] = model.into();
+    }
+    fields.to_string()
+}
+
+/// Of a string, a list of parts, or a turn that holds either.
+fn text_of(value: &Value) -> String {
+    match value.get("content").or(value.get("parts")).unwrap_or(value) {
+        Value::String(text) => text.clone(),
+        Value::Array(parts) => {
+            let said = parts.iter().filter(|part| part["thought"] != true);
+            said.filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n")
+        }
+        _ => String::new(),
+    }
+}
+
 /// The body of the reply to `request`, and whether that is a stream. `answer` is a chat completion from a fallback,
 /// or is in the caller's format already.
 pub fn stand_in(url: &str, request: String, answer: &str) -> Result<(String, bool), String> {

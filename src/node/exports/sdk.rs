@@ -23,6 +23,11 @@ pub fn sdk_error_event(url: String, error: String) -> String {
 }
 
 #[napi(catch_unwind)]
+pub fn sdk_fallback_request(url: String, request: String) -> String {
+    sdk_reply::fallback_request(&url, request)
+}
+
+#[napi(catch_unwind)]
 pub fn sdk_stand_in(url: String, request: String, answer: String) -> Result<SdkBody> {
     let (text, is_stream) = sdk_reply::stand_in(&url, request, &answer).map_err(invalid)?;
     Ok(SdkBody { text, is_stream })

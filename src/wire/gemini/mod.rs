@@ -52,6 +52,10 @@ impl Format for Gemini {
         request.at("generationConfig").at("maxOutputTokens").0.parse().ok()
     }
 
+    fn prompt_fields(&self) -> Option<[&'static str; 2]> {
+        Some(["systemInstruction", "contents"])
+    }
+
     fn demand(&self, request: &Body) -> Demand {
         match request.at("toolConfig").at("functionCallingConfig").at("mode").word() {
             _ if request.at("generationConfig").at("responseMimeType").word().contains("json") => Demand::Json,

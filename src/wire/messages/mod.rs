@@ -53,6 +53,10 @@ impl Format for Messages {
         &["anthropic-version", "anthropic-beta"]
     }
 
+    fn prompt_fields(&self) -> Option<[&'static str; 2]> {
+        Some(["system", "messages"])
+    }
+
     fn demand(&self, request: &Body) -> Demand {
         let format = request.at("output_config").get("format").unwrap_or(request.at("output_format"));
         Demand::of(format.at("type").word(), request.at("tool_choice").at("type"))

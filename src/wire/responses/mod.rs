@@ -34,6 +34,10 @@ impl Format for Responses {
         r#"{"input":"hi","max_output_tokens":16,"store":false}"#
     }
 
+    fn prompt_fields(&self) -> Option<[&'static str; 2]> {
+        Some(["instructions", "input"])
+    }
+
     fn demand(&self, request: &Body) -> Demand {
         let choice = request.at("tool_choice");
         Demand::of(request.at("text").at("format").at("type").word(), choice.get("mode").unwrap_or(choice))
