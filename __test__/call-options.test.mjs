@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict'
 import { getEventListeners } from 'node:events'
 import { test } from 'node:test'
-import { ChatOpenAI } from '@langchain/openai'
+import { ChatOpenAI, OpenAIEmbeddings } from '@langchain/openai'
 import express from 'express'
 import OpenAI from 'openai'
 import { collect, endless } from './support/providers.mjs'
@@ -68,6 +68,13 @@ test('as Express middleware, it keeps requests that overlap apart', async (t) =>
   const ask = async (name) => (await fetch(`http://127.0.0.1:${server.address().port}/?team=${name}`, init)).text()
   const names = [...'abcdefgh']
   assert.deepEqual(await Promise.all(names.map(ask)), names)
+})
+
+test("LangChain's embeddings, which it would queue, each keep their own options", async (t) => {
+  const { mock, client } = await single(t)
+  const embeddings = new OpenAIEmbeddings({ model: 'small', ...client.optionsFor('langchain') })
+  await Promise.all([...'abcde'].map((name) => client.withOptions(team(name), () => embeddings.embedQuery(name))))
+  assert.deepEqual(teams(mock), mock.requests.map(({ prompt }) => prompt))
 })
 
 test("an SDK's calls take providers, a deadline, a tag and fallback: false", async (t) => {

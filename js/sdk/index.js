@@ -28,7 +28,14 @@ const SDKS = {
   // An environment variable would otherwise switch it to Vertex AI's paths.
   google: (fetch) => ({ apiKey, vertexai: false, httpOptions: { baseUrl: origin, apiVersion: 'v1', fetch } }),
   ai: (fetch) => ({ apiKey, baseURL, fetch }),
-  langchain: (fetch) => ({ apiKey, ...outOfTheWay, configuration: { baseURL, fetch }, clientOptions: forAnthropic(fetch) }),
+  langchain: (fetch) => ({
+    apiKey,
+    ...outOfTheWay,
+    // A call that has waited in LangChain's own queue runs in another call's async context, and would take its options.
+    maxConcurrency: Infinity,
+    configuration: { baseURL, fetch },
+    clientOptions: forAnthropic(fetch),
+  }),
 }
 
 /** @param {Session} session @param {import('./errors').Errors} errors @param {CallOptions} [own] */
