@@ -107,7 +107,7 @@ for (const from of FORMATS) {
         const request = { ...REQUESTS[from], ...OWN_SEARCH[from] }
         const { b, client } = await inOutage(t, [from])
         assert.equal(await textOf(from, postThrough(client, from, request)), 'c')
-        assert.equal(b.stats.received, 0)
+        assert.ok(b.requests.every(({ api }) => api !== to))
         const alone = await speaking(t, [{ format: to }])
         const response = await postThrough(alone.client, from, request)
         // An entry for chat is asked whether it has /responses.
@@ -117,6 +117,13 @@ for (const from of FORMATS) {
     })
   }
 }
+
+test('a response that is only queued passes to its own SDK, and is no answer in another format', async (t) => {
+  const { a, client } = await speaking(t, ['responses'], { maxRetries: 0 })
+  a.set({ reply: { body: { id: 'resp_1', object: 'response', status: 'queued', output: [] } } })
+  const own = await postThrough(client, 'responses', { ...REQUESTS.responses, background: true })
+  assert.deepEqual([(await own.json()).status, (await postThrough(client, 'messages')).status], ['queued', 502])
+})
 
 test("Gemini's API stays among Gemini entries", async (t) => {
   const { a, b, client } = await speaking(t, ['gemini', 'messages', 'gemini'])

@@ -39,15 +39,16 @@ for (const backup of ['responses', 'messages', 'chat']) {
     a.set({ thinking: true })
     a.script('Answer 1', 'Answer 2', 503)
     b.script('Answer 3')
-    let id
-    for (const turn of [1, 2, 3]) ({ id } = await created(client, { input: `Question ${turn}`, previous_response_id: id }))
-    assert.deepEqual([a.requests[1].body.input, typeof a.requests[1].body.previous_response_id], ['Question 2', 'string'])
+    const ids = []
+    for (const turn of [1, 2, 3]) ids.push((await created(client, { input: `Question ${turn}`, previous_response_id: ids.at(-1) })).id)
+    assert.deepEqual([a.requests[1].body.input, a.requests[1].body.previous_response_id], ['Question 2', ids[0]])
     const turnsOf = (mock) => JSON.stringify(mock.requests.at(-1).body).match(/(?<=Question |Answer )\d/g).join('')
     assert.equal(turnsOf(b), '11223')
 
     b.set({ outage: 503 })
-    assert.equal(await textOf('responses', respond(client, { input: 'Question 4', previous_response_id: id })), 'a')
-    assert.equal(turnsOf(a), '1122334')
+    assert.equal(await textOf('responses', respond(client, { input: 'Question 4', previous_response_id: ids[2] })), 'a')
+    // It has the first two turns, and their reasoning, itself.
+    assert.deepEqual([turnsOf(a), a.requests.at(-1).body.previous_response_id], ['334', ids[1]])
   })
 }
 
@@ -65,6 +66,17 @@ test('an id that the client made and does not hold gets a clear error, and reach
     assert.match((await response.json()).error.message, new RegExp(lost))
   }
   assert.deepEqual([a.stats.received, b.stats.received], [1, 1])
+})
+
+test("one tenant's stored turns are never filled in for another", async (t) => {
+  const { a, b, client } = await speaking(t, ['responses', 'messages'], { maxRetries: 0 })
+  const [red, blue] = ['red', 'blue'].map((tenant) => ({ options: { tenant } }))
+  a.set({ outage: 503 })
+  const { id } = await (await respond(client, { input: 'A secret' }, red)).json()
+  assert.equal((await respond(client, { previous_response_id: id }, blue)).status, 400)
+  assert.equal((await respond(client, { previous_response_id: id })).status, 400)
+  assert.equal(await textOf('responses', respond(client, { previous_response_id: id }, red)), 'b')
+  assert.equal(b.stats.received, 2)
 })
 
 test("a provider's id that the client has not seen is never sent on without its history", async (t) => {

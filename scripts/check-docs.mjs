@@ -11,8 +11,8 @@ const FENCE = /^([ \t]*)```(\w*).*\n([^]*?)^\1```/gm
 const LINK = /\]\(<?([^\s)>]+)|^\[[^\]]+\]: +(\S+)|\b(?:src|href)="([^"]+)"/gm
 /** @type {Record<string, string>} */
 const EXTENSIONS = { js: 'js', javascript: 'js', mjs: 'js', cjs: 'js', ts: 'ts', typescript: 'ts' }
-/** Shown only as what a reader is leaving behind, and not installed. */
-const UNTYPED_PACKAGES = ['axios', 'opossum']
+/** Not installed: what a reader is leaving behind, and the SDKs whose types __test__/sdks checks. */
+const UNTYPED_PACKAGES = ['axios', 'opossum', '@anthropic-ai/sdk', '@google/genai']
 /** A parameter without a type, which plain JavaScript has no place for. */
 const UNTYPED_PARAMETER = /js\(\d+,\d+\): error TS70(06|31):/
 
