@@ -6,7 +6,10 @@ import { startExample } from './support/example.mjs'
 test('the demo answers every customer through a rush and an outage, and ends', async (t) => {
   const { code, stdout, stderr } = await startExample(t, 'shop').ended
   assert.deepEqual([code, stderr], [0, ''])
-  assert.match(stdout, /200 customers in .*: 200 from the provider/)
+  const [rush] = stdout.match(/A rush[^]*An outage/)
+  const [answered, shed] = ['provider', 'fallback'].map((source) => Number(rush.match(`(\\d+) from the ${source}`)?.[1]))
+  // The limits allow 80 calls a second for 5 s, besides what the providers take at once.
+  assert.ok(answered >= 400 && shed > 0 && answered + shed === 800, rush)
   assert.match(stdout, /circuit open[^]*circuit half-open[^]*circuit closed[^]*successRate/)
   assert.match(stdout, /\d+ from the cache/)
   assert.match(stdout, /\d+ from the fallback/)

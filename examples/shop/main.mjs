@@ -6,6 +6,9 @@ import { startMockProvider } from 'llm-breakwater/testing'
 import { createApp } from './app.mjs'
 import { BACKUP, driveTraffic, PRIMARY } from './traffic.mjs'
 
+/** The preset lets a call wait 10 s, which is longer than the demo's whole rush. */
+const DEMO_MAX_WAIT = 1500
+
 /** @param {ProtectedClient} client */
 function printEvents(client) {
   // A circuit opens again after every trial that fails, so only an outage's first opening and trial are printed.
@@ -75,7 +78,7 @@ async function runDemo(cycles) {
     { name: 'primary', ...primary.endpoint, price: { input: 0.3, output: 1.2 } },
     { name: 'backup', ...backup.endpoint, price: { input: 3, output: 15 } },
   ]
-  const { client, server, origin } = await openShop({ providers }, Number(process.env.PORT ?? 0))
+  const { client, server, origin } = await openShop({ providers, maxWait: DEMO_MAX_WAIT }, Number(process.env.PORT ?? 0))
   const recovered = () => client.getStatus().providers[0].state === 'closed'
   /** @param {number} stretch */
   const drive = (stretch) => driveTraffic(`${origin}/chat`, { primary, backup }, recovered, stretch)

@@ -1,4 +1,4 @@
-// Customers for the demo: a quiet spell, a rush beyond the provider's limit, outages, and the recovery.
+// Customers for the demo: a quiet spell, a rush past both providers' limits, outages, and the recovery.
 import { setTimeout as sleep } from 'node:timers/promises'
 
 const COMMON_QUESTIONS = ['When do you open?', 'How do I return a chair?', 'Do you deliver on Saturdays?']
@@ -11,23 +11,38 @@ export const BACKUP = { model: 'dear-model', latency: [300, 600], ...PACE, limit
 
 let orders = 0
 
+const newQuestion = () => `Where is order ${++orders}?`
+
 /**
  * Every other customer asks something that has been asked before, so the cache can answer it in an outage.
  * @param {number} customer
  */
-const question = (customer) =>
-  customer % 2 ? `Where is order ${++orders}?` : COMMON_QUESTIONS[customer % COMMON_QUESTIONS.length]
+const usualQuestion = (customer) =>
+  customer % 2 ? newQuestion() : COMMON_QUESTIONS[customer % COMMON_QUESTIONS.length]
+
+/** @typedef {{ outcome: string, ms: number }} Visit Where the answer came from, and how soon. */
 
 /**
  * @param {string} url
  * @param {string} message
- * @returns {Promise<string>} Where the answer came from.
+ * @returns {Promise<Visit>}
  */
 async function ask(url, message) {
+  const start = performance.now()
   const headers = { 'content-type': 'application/json' }
   const response = await fetch(url, { method: 'POST', headers, body: JSON.stringify({ message }) })
   const { source } = /** @type {{ source: string }} */ (await response.json())
-  return response.ok ? `from the ${source}` : `failed with ${response.status}`
+  const outcome = response.ok ? `from the ${source}` : `failed with ${response.status}`
+  return { outcome, ms: performance.now() - start }
+}
+
+/** @param {Visit[]} visits */
+function printOutcomes(visits) {
+  for (const outcome of new Set(visits.map((visit) => visit.outcome))) {
+    const times = visits.filter((visit) => visit.outcome === outcome).map(({ ms }) => ms)
+    const median = times.sort((a, b) => a - b)[Math.floor(times.length / 2)]
+    console.log(`    ${times.length} ${outcome}, half of them within ${Math.ceil(median)} ms`)
+  }
 }
 
 /**
@@ -39,9 +54,9 @@ async function ask(url, message) {
 export async function driveTraffic(url, mocks, recovered, stretch) {
   /**
    * @param {string} title
-   * @param {{ perSecond: number, seconds: number, until?: () => boolean }} load
+   * @param {{ perSecond: number, seconds: number, until?: () => boolean, question?: typeof usualQuestion }} load
    */
-  async function phase(title, { perSecond, seconds, until = () => true }) {
+  async function phase(title, { perSecond, seconds, until = () => true, question = usualQuestion }) {
     console.log(`\n${title}`)
     const before = Object.values(mocks).map(({ stats }) => ({ ...stats }))
     const start = performance.now()
@@ -51,13 +66,9 @@ export async function driveTraffic(url, mocks, recovered, stretch) {
       const early = start + (answers.length * 1000) / perSecond - performance.now()
       if (early > 0) await sleep(early)
     }
-    /** @type {Record<string, number>} */
-    const counts = {}
-    for (const source of await Promise.all(answers)) counts[source] = (counts[source] ?? 0) + 1
-
-    const sources = Object.entries(counts).map(([source, count]) => `${count} ${source}`)
-    const elapsed = ((performance.now() - start) / 1000).toFixed(1)
-    console.log(`  ${answers.length} customers in ${elapsed} s: ${sources.join(', ')}`)
+    const visits = await Promise.all(answers)
+    console.log(`  ${visits.length} customers in ${((performance.now() - start) / 1000).toFixed(1)} s:`)
+    printOutcomes(visits)
     for (const [index, [name, { stats }]] of Object.entries(mocks).entries()) {
       /** @param {keyof typeof stats} key */
       const seen = (key) => stats[key] - before[index][key]
@@ -67,7 +78,8 @@ export async function driveTraffic(url, mocks, recovered, stretch) {
   }
 
   await phase('A quiet spell', { perSecond: 20, seconds: 1 })
-  await phase('A rush: 160 a second, and the providers take 50 and 30', { perSecond: 160, seconds: 1.25 })
+  const rush = { perSecond: 160, seconds: 5, question: newQuestion }
+  await phase('A rush: 160 a second, and the providers take 50 and 30', rush)
   mocks.primary.set({ outage: 503 })
   await phase('An outage: the primary answers 503', { perSecond: 20, seconds: 2 })
   mocks.backup.set({ outage: 503 })
