@@ -250,3 +250,32 @@ test('50,000 items pass through 429s and an outage, each answered once', async (
   assert.deepEqual([thrown, mock.stats.served, mock.stats.received], [undefined, 50_000, 50_400])
   assert.equal(outcomes.filter((text, n) => text === `echo: ${n}`).length, 50_000)
 })
+
+test("a gateway's HTML 403 for one item fails that item alone", { timeout: 60_000 }, async (t) => {
+  const blocked = { status: 403, headers: { 'content-type': 'text/html' }, body: '<html><h1>Request blocked</h1></html>' }
+  for (const bad of [0, 7, 19]) {
+    const { client } = await single(t, {}, { reply: ({ prompt }) => (prompt === `${bad}` ? blocked : undefined) })
+    const { results, outcomes, thrown } = await drain(client.batch(numbers(20), { request, window: 1 }))
+    assert.deepEqual([thrown, results[bad].error.status], [undefined, 403])
+    assert.deepEqual(outcomes.toSpliced(bad, 1), echoes(20).toSpliced(bad, 1))
+  }
+})
+
+test('items that always get a 500 fail alone, even when no other is left to succeed', { timeout: 60_000 }, async (t) => {
+  for (const good of [20, 0]) {
+    const { client } = await single(t, {}, { reply: ({ prompt }) => (Number(prompt) >= good ? 500 : undefined) })
+    const { outcomes, thrown } = await drain(client.batch(numbers(good + 6), { request }))
+    assert.deepEqual([thrown, outcomes], [undefined, [...echoes(good), ...times(6, () => 'EUPSTREAM')]])
+  }
+})
+
+test('a refusal that any request would get stops the batch', { timeout: 60_000 }, async (t) => {
+  const unknownModel = { status: 404, error: { code: 'model_not_found', message: 'The model `gpt-9` does not exist' } }
+  for (const outage of [{ status: 401 }, { status: 403, body: '<html>Forbidden</html>' }, unknownModel]) {
+    const { client } = await single(t, {}, { outage })
+    const source = counting(1000)
+    const { results, thrown } = await drain(client.batch(source, { request, window: 10 }))
+    assert.equal(thrown?.status, outage.status)
+    assert.ok(source.pulled < 100 && results.length === source.pulled, `${source.pulled} pulled`)
+  }
+})

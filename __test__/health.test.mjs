@@ -97,3 +97,12 @@ test('once hedges open a hanging provider\'s circuit, its other calls are rescue
   a.set({ outage: HANG })
   assert.deepEqual(await Promise.all(times(10, () => client.chatCompletion(messages))), times(10, () => 'b'))
 })
+
+test('shutdown closes the connection of a probe', async (t) => {
+  const { client, mock } = await single(t, { healthCheck: { timeout: 60_000 } }, { outage: { fault: 'hang' } })
+  const asked = client.checkHealth().catch((error) => error.code)
+  await mock.until(({ inFlight }) => inFlight === 2)
+  await client.shutdown({ timeout: 0 })
+  await mock.until(({ inFlight }) => inFlight === 0)
+  assert.equal(await asked, 'ESHUTDOWN')
+})

@@ -4,10 +4,9 @@ import { test } from 'node:test'
 import { Worker } from 'node:worker_threads'
 import { ProtectedClient } from 'llm-breakwater'
 import { scriptOf } from './support/child.mjs'
-import { HANG, failureOf, held, messages, request, say, single, startMock, times, until } from './support/setup.mjs'
+import { HANG, failureOf, held, messages, request, say, single, startMock, statusOf, times, until } from './support/setup.mjs'
 
 const ONE_AT_A_TIME = { limits: { maxConcurrent: 1 } }
-const statusOf = (client) => client.getStatus().providers[0]
 
 /** A client whose one slot is taken until `release()`. */
 async function blocked(t, options) {

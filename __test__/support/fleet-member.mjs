@@ -23,6 +23,7 @@ const commands = {
     return outcomes
   },
   status: () => client.getStatus(),
+  resetLimits: () => client.resetLimits(),
   checkHealth: () => client.checkHealth(),
 }
 process.on('message', async ({ id, name, args }) => process.send({ id, value: await commands[name](...args) }))

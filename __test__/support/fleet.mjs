@@ -52,13 +52,15 @@ export async function until(condition, timeout = 30_000) {
   }
 }
 
+const COMMANDS = ['call', 'burst', 'series', 'status', 'resetLimits', 'checkHealth']
+
 /** A process with one client. It resolves once the client knows whether Redis is in reach, unless `early`. */
 export async function startMember(t, options, { env, early } = {}) {
   const child = fork(new URL('fleet-member.mjs', import.meta.url), [JSON.stringify(options)], { env, execArgv: [] })
   const exited = once(child, 'exit')
   t.after(() => child.kill('SIGKILL'))
   const events = []
-  t.eventLists.push(events)
+  t.eventLists?.push(events)
   const replies = []
   child.on('message', ({ event, id, value }) => (event ? events.push(event) : replies[id](value)))
   const command =
@@ -68,7 +70,7 @@ export async function startMember(t, options, { env, early } = {}) {
   const redisEvents = () => events.filter(({ name }) => name === 'redis')
   await until(() => (early ? events : redisEvents()).length)
   return {
-    ...Object.fromEntries(['call', 'burst', 'series', 'status', 'checkHealth'].map((name) => [name, command(name)])),
+    ...Object.fromEntries(COMMANDS.map((name) => [name, command(name)])),
     child,
     exited,
     events,

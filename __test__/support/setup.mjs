@@ -56,6 +56,11 @@ export function failureOf(promise) {
   )
 }
 
+/** The text of a whole answer, or the error's code. */
+export const outcomeOf = (call) => call.then(({ choices }) => choices[0].message.content, ({ code }) => code)
+
+export const statusOf = (client) => client.getStatus().providers[0]
+
 export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index))
 
 /** Makes `count` calls, one after another, and gives each one's text or error code. */
