@@ -14,8 +14,9 @@ use crate::policy::congestion::Departure;
 use crate::policy::limiter::Ticket;
 use crate::policy::shedding::WaitReason;
 
-/// So many calls are woken before the sockets get a turn.
-pub const WAKES_PER_TURN: usize = 128;
+/// So many calls are woken before the sockets get a turn. Few, as each may open a connection, and a stream's chunk
+/// needs several turns to reach its reader.
+pub const WAKES_PER_TURN: usize = 8;
 
 /// The order of waiting calls: priority, then arrival. A call keeps it through refusals and retries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
