@@ -14,7 +14,7 @@ use super::endpoint::Endpoint;
 use super::event::Observer;
 use super::fleet::{FleetMember, Link};
 use super::probe;
-use super::provider::Provider;
+use super::provider::{Provider, RouteName};
 use super::status::{self, Snapshot, Status};
 use crate::monitor::Monitor;
 use crate::monitor::reading::{ProviderStatus, Reading};
@@ -96,6 +96,10 @@ impl Client {
     /// Forgets pauses and learned limits.
     pub fn reset_limits(&self, provider: Option<&str>) -> Result<(), String> {
         for provider in self.named_or_all(provider)? {
+            // A client that is made only to reset a key has called no model yet.
+            if let Some(model) = provider.config().model.as_deref() {
+                provider.route(RouteName { model: Some(model), section: None });
+            }
             for route in &provider.state.lock().routes {
                 route.membership.lane.reset();
             }
