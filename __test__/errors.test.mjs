@@ -20,8 +20,7 @@ test('each kind of refusal has its code, and only transient ones are retried', a
     [400, { message: 'Sorry, your credit balance is too low' }, 'EQUOTA', 1],
     [429, { message: 'Request too large for this model', code: 'rate_limit_exceeded' }, 'EBADREQUEST', 1],
     [400, { code: 'context_length_exceeded' }, 'ECONTEXT', 1],
-    const { timestamp, waitedFor, ...rest } = error
-    assert.equal(waitedFor !== undefined, attempts > 1)
+    [400, { code: 'content_filter' }, 'EFILTERED', 1],
     [429, {}, 'ERATELIMIT', 2],
     [429, { message: 'Tier capacity exceeded' }, 'EUPSTREAM', 2],
     [500, {}, 'EUPSTREAM', 2],
@@ -30,7 +29,8 @@ test('each kind of refusal has its code, and only transient ones are retried', a
     const outage = { status, error: fields, headers: { 'x-request-id': 'req-1' } }
     const { client } = await single(t, { maxRetries: 1 }, { outage })
     const error = await failureOf(client.chatCompletion(request, { tag: 'order-7' }))
-    const { timestamp, ...rest } = error
+    const { timestamp, waitedFor, ...rest } = error
+    assert.equal(waitedFor !== undefined, attempts > 1)
     const origin = { provider: 'mock-model', requestId: 'req-1', tag: 'order-7' }
     assert.deepEqual(rest, { code, status, statusCode: status, attempts, ...origin })
     assert.equal(new Date(timestamp).toISOString(), timestamp)

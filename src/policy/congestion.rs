@@ -141,16 +141,18 @@ impl Congestion {
     }
 
     fn unqueued(&self) -> Option<f64> {
-        let mut all = Mean::default();
-        for mean in self.by_load.iter().filter(|mean| mean.count > 0.0) {
+        let mut loads = self.by_load.iter().filter(|mean| mean.count > 0.0);
+        let mut all = *loads.next()?;
+        for mean in loads {
             // On a server with few slots, the next load up has queued already.
-            if all.count >= UNQUEUED_SAMPLES || (all.count >= 1.0 && mean.seconds > 2.0 * all.seconds + 0.5) {
+            let most_by_chance = all.seconds * (1.0 + 2.0 / all.count);
+            if all.count >= UNQUEUED_SAMPLES || mean.seconds > most_by_chance {
                 break;
             }
             all.count += mean.count;
             all.seconds += (mean.seconds - all.seconds) * mean.count / all.count;
         }
-        (all.count > 0.0).then_some(all.seconds)
+        Some(all.seconds)
     }
 
     /// Answers a second, if they have kept coming, and the latest ones have all waited nearly as long.

@@ -8,19 +8,29 @@ const LARGE_PROMPT: u32 = 1000;
 /// A limit by the minute has room for any call after this long.
 const LIMIT_CLEARS: Duration = Duration::from_secs(65);
 /// Chance alone seldom refuses one call this often in a row while others pass.
-const UNLUCKY: u8 = 3;
+pub const UNLUCKY: u8 = 3;
 
-/// A lane's replies so far. The counts wrap.
+/// A lane's replies so far. Attempts are numbered in the order of sending.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct ReplyCounts {
-    pub refused: u32,
-    pub accepted: u32,
+pub struct Replies {
+    pub refusals: u64,
+    pub newest_accepted: u64,
+}
+
+/// A 429, and how things stood in its lane.
+pub struct Refusal {
+    pub attempt: u64,
+    pub prompt_tokens: u32,
+    /// With this one.
+    pub replies: Replies,
+    /// Calls with no long streak of their own.
+    pub others_wait: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Suspicion {
     None,
-    /// No limit is in sight, as nobody else is refused or waiting. But nobody else has been answered either.
+    /// It keeps being refused, and no other call shows whether that is a limit.
     Alone,
     /// Others pass, and it alone does not.
     Proven,
@@ -37,38 +47,39 @@ pub struct Refused {
 #[derive(Clone, Copy, Debug)]
 pub struct Streak {
     since: Instant,
+    first_attempt: u64,
     length: u8,
-    /// As they stood after its latest.
-    counts: ReplyCounts,
-    /// Others have passed, and nobody else has been refused since.
-    is_overtaken: bool,
+    /// As they stood at its latest.
+    replies: Replies,
 }
 
 impl Streak {
-    /// `counts` include this refusal.
-    pub fn extend(
-        streak: &mut Option<Self>,
-        now: Instant,
-        counts: ReplyCounts,
-        others_wait: bool,
-        prompt_tokens: u32,
-    ) -> Refused {
+    pub fn length(&self) -> u8 {
+        self.length
+    }
+
+    pub fn extend(streak: &mut Option<Self>, now: Instant, refusal: &Refusal) -> Refused {
+        let replies = refusal.replies;
         let Some(streak) = streak else {
-            *streak = Some(Self { since: now, length: 1, counts, is_overtaken: false });
+            *streak = Some(Self { since: now, first_attempt: refusal.attempt, length: 1, replies });
             return Refused { teaches: true, suspicion: Suspicion::None };
         };
-        let is_only_one = counts.refused == streak.counts.refused.wrapping_add(1);
-        let others_passed = counts.accepted != streak.counts.accepted;
-        let teaches = !(is_only_one || (others_passed && streak.length >= UNLUCKY));
-        streak.is_overtaken = !teaches && (others_passed || streak.is_overtaken);
+        let is_only_one = replies.refusals == streak.replies.refusals + 1;
+        // Answers take seconds, so those that arrive now may have been sent before the limit was reached.
+        let is_overtaken = replies.newest_accepted > streak.first_attempt;
+        let others_pass = is_overtaken && replies.newest_accepted > streak.replies.newest_accepted;
+        let is_long = streak.length >= UNLUCKY;
+        let has_outlasted_limits = now >= streak.since + LIMIT_CLEARS;
         streak.length = streak.length.saturating_add(1);
-        streak.counts = counts;
+        streak.replies = replies;
 
-        let may_be_a_limit = others_wait || (prompt_tokens >= LARGE_PROMPT && now < streak.since + LIMIT_CLEARS);
-        let suspicion = match streak.is_overtaken {
-            _ if teaches || may_be_a_limit => Suspicion::None,
-            true => Suspicion::Proven,
-            false => Suspicion::Alone,
+        let teaches = !(is_only_one || (is_long && (is_overtaken || !refusal.others_wait)));
+        let may_be_too_large = refusal.prompt_tokens >= LARGE_PROMPT && !has_outlasted_limits;
+        let suspicion = match () {
+            () if !is_long || may_be_too_large => Suspicion::None,
+            () if !others_pass => Suspicion::Alone,
+            () if refusal.others_wait => Suspicion::None,
+            () => Suspicion::Proven,
         };
         Refused { teaches, suspicion }
     }
@@ -78,42 +89,46 @@ impl Streak {
 mod tests {
     use super::*;
 
-    /// `x` is a 429 for the call, `o` one for another and `+` another's answer, each ten seconds after the last.
-    /// Gives a letter for each `x`: it teaches, or is the call's own with no suspicion, alone or proven.
-    fn judged(replies: &str, others_wait: bool, prompt_tokens: u32) -> String {
-        let (start, mut counts, mut streak) = (Instant::now(), ReplyCounts::default(), None);
+    /// `x` is a 429 for the call, `o` one for another, `+` another's answer and `.` one that was sent long before,
+    /// each ten seconds after the last. Gives a letter for each `x`: no suspicion, alone or proven, in upper case if
+    /// it teaches the lane.
+    fn judged(story: &str, others_wait: bool, prompt_tokens: u32) -> String {
+        let (start, mut replies, mut streak) = (Instant::now(), Replies::default(), None);
         let mut letters = String::new();
-        for (reply, step) in replies.chars().zip(0..) {
-            counts.accepted += u32::from(reply == '+');
-            counts.refused += u32::from(reply != '+');
+        for (reply, step) in story.chars().zip(0..) {
+            let attempt = 100 + u64::from(step);
+            match reply {
+                '+' => replies.newest_accepted = attempt,
+                '.' => replies.newest_accepted += 1,
+                _ => replies.refusals += 1,
+            }
             if reply == 'x' {
-                let now = start + Duration::from_secs(10) * step;
-                letters.push(match Streak::extend(&mut streak, now, counts, others_wait, prompt_tokens) {
-                    Refused { teaches: true, .. } => 't',
-                    Refused { suspicion: Suspicion::None, .. } => 'n',
-                    Refused { suspicion: Suspicion::Alone, .. } => 'a',
-                    Refused { suspicion: Suspicion::Proven, .. } => 'p',
-                });
+                let refusal = Refusal { attempt, prompt_tokens, replies, others_wait };
+                let refused = Streak::extend(&mut streak, start + Duration::from_secs(10) * step, &refusal);
+                let letter = ['n', 'a', 'p'][refused.suspicion as usize];
+                letters.push(if refused.teaches { letter.to_ascii_uppercase() } else { letter });
             }
         }
         letters
     }
 
     #[test]
-    fn a_call_is_suspected_only_while_others_are_not_refused_too() {
-        assert_eq!(judged("xoxoxox", false, 20), "tttt");
-        assert_eq!(judged("xxx+xx", false, 20), "taapp");
-        assert_eq!(judged("x+xox", false, 20), "tpt");
+    fn a_call_is_proven_only_by_later_calls_that_pass() {
+        assert_eq!(judged("x+x+x+x+x", false, 20), "Nnnpp");
+        assert_eq!(judged("x.x.x.x.x", false, 20), "Nnnaa");
+        assert_eq!(judged("x+xxxx", false, 20), "Nnnaa");
     }
 
     #[test]
     fn two_such_calls_do_not_vouch_for_each_other_for_long() {
-        assert_eq!(judged("xo+xo+xo+xo+x", false, 20), "tttpp");
+        assert_eq!(judged("xo+xo+xo+xo+x", false, 20), "NNNpp");
+        assert_eq!(judged("xoxoxoxo+xox", false, 20), "NNNapa");
+        assert_eq!(judged("xoxoxoxox", true, 20), "NNNAA");
     }
 
     #[test]
-    fn a_call_that_a_limit_may_explain_is_never_proven() {
-        assert_eq!(judged("x+x+x+x", true, 20), "tnnn");
-        assert_eq!(judged("x+x+x+x+x", false, 50_000), "tnnnp");
+    fn a_call_that_a_limit_may_explain_is_not_suspected() {
+        assert_eq!(judged("x+x+x+x+x+x", true, 20), "Nnnnnn");
+        assert_eq!(judged("x+x+x+x+x", false, 50_000), "Nnnnp");
     }
 }

@@ -1,6 +1,7 @@
 //! Puts the real engine in front of scripted providers. Use it under `#[tokio::test(start_paused = true)]`.
 
 pub mod client;
+pub mod limits;
 pub mod provider;
 
 use std::time::Duration;

@@ -205,6 +205,7 @@ impl Providers for Survey<'_> {
         let mut request = AdmissionRequest {
             cost: candidate.cost(context),
             is_first_attempt: self.is_first_attempt || candidate.failure.is_none(),
+            refusals: candidate.history().and_then(|history| history.streak).map_or(0, |streak| streak.length()),
             // A half-open circuit lets only one through in any case.
             needs_retry_budget: needs_retry_budget && !candidate.route(context).state.lock().breaker.is_half_open(),
             ..self.template

@@ -15,6 +15,8 @@ pub struct AdmissionRequest {
     pub gap: Duration,
     pub is_stream: bool,
     pub is_first_attempt: bool,
+    /// The 429s that it has drawn here.
+    pub refusals: u8,
     /// A retry after a fault.
     pub needs_retry_budget: bool,
     /// It stays only for the cold ramp, and is to look again once anything else holds the line.
@@ -32,6 +34,7 @@ impl AdmissionRequest {
             gap: Duration::ZERO,
             is_stream: false,
             is_first_attempt: false,
+            refusals: 0,
             needs_retry_budget: false,
             only_for_ramp: false,
             has_other_lanes: false,

@@ -16,17 +16,22 @@ use crate::policy::latency::{Latencies, Latency};
 use crate::policy::limiter::{Backlog, Cost, Hold, LONGEST_WAIT, Reason};
 use crate::policy::retry_budget::RetryBudget;
 use crate::policy::shedding::{Forecast, WaitReason, worth_waiting};
-use crate::policy::streak::ReplyCounts;
+use crate::policy::streak::Replies;
 
 /// Those in line are looked over this often, and less often by the second figure for each of them.
 const REVIEW_EVERY: (Duration, Duration) = (Duration::from_millis(250), Duration::from_micros(50));
+/// A fresh trial is sought among so many from the head.
+const TRIAL_CHOICES: usize = 64;
 
 pub struct Line {
     pub throttle: Throttle,
     pub queue: Queue,
     pub occupancy: Occupancy,
     pub retry_budget: RetryBudget,
-    pub replies: ReplyCounts,
+    pub replies: Replies,
+    /// The latest 429 was not its call's first. The next attempt is then a call that has been refused less, so that
+    /// requests which always draw one cannot take every trial.
+    pub wants_fresh_trial: bool,
     /// To a whole answer, and to a stream's first content.
     pub latencies: [Latencies; 2],
     /// What last held the head of the line.
@@ -47,7 +52,8 @@ impl Line {
             queue: Queue::new(now),
             occupancy: Occupancy::default(),
             retry_budget: RetryBudget::new(now),
-            replies: ReplyCounts::default(),
+            replies: Replies::default(),
+            wants_fresh_trial: false,
             latencies: Default::default(),
             hold: Hold { until: None, reason: Reason::Ramp },
             limited_at: None,
@@ -71,7 +77,7 @@ impl Line {
             return Err(Denial::NeverFits);
         }
         let (patience, latency) = (request.patience, self.latency(request.is_stream));
-        let is_head = self.queue.head().is_none_or(|head| request.position < head.request.position);
+        let is_head = self.next_up().is_none_or(|next| self.rank(request) < self.rank(&next.request));
         let is_hopeless = patience.is_hopeless(now, latency);
         if request.needs_retry_budget && self.retries.is_empty() {
             request.needs_retry_budget = self.retry_budget.withdraw(now).is_err();
@@ -136,11 +142,21 @@ impl Line {
         self.hold = Hold { until: None, reason: Reason::Ramp };
     }
 
+    fn next_up(&self) -> Option<&Entry> {
+        let considered = if self.wants_fresh_trial { TRIAL_CHOICES } else { 1 };
+        self.queue.iter().take(considered).min_by_key(|entry| self.rank(&entry.request))
+    }
+
+    fn rank(&self, request: &AdmissionRequest) -> (u8, Position) {
+        (if self.wants_fresh_trial { request.refusals } else { 0 }, request.position)
+    }
+
     fn admit(&mut self, now: Instant, request: &AdmissionRequest) -> Option<Grant> {
         match self.throttle.admit(now, request) {
             Ok(grant) => {
                 self.hold.until = None;
-                self.queue.drain.departed(request.cost.prompt);
+                self.wants_fresh_trial = false;
+                self.queue.drain.departed(now, request.cost.prompt);
                 if request.is_first_attempt {
                     self.retry_budget.first_attempt(now);
                 }
@@ -168,7 +184,7 @@ impl Line {
 
     fn admit_heads(&mut self, now: Instant) -> Option<Instant> {
         for _ in 0..WAKES_PER_TURN {
-            let head = self.queue.head()?;
+            let head = self.next_up()?;
             let (request, candidate) = (head.request, head.candidate);
             let wake = if !head.waiter.is_waiting() || self.throttle.limiter.never_fits(request.cost) {
                 Wake::LookAgain

@@ -7,8 +7,8 @@ use super::admission::{AdmissionRequest, Denial};
 use super::handle::Lane;
 use crate::engine::runtime::now;
 use crate::engine::waiter::Grant;
-use crate::policy::limiter::{Signals, Ticket, Usage};
-use crate::policy::streak::{Streak, Suspicion};
+use crate::policy::limiter::{Signals, Usage};
+use crate::policy::streak::{Refusal, Streak, Suspicion, UNLUCKY};
 use crate::wire::TokenUsage;
 
 /// Dropping it frees the slot, so an abort or a timeout cannot leak one.
@@ -21,7 +21,7 @@ pub struct Permit {
 /// Lets the attempt report the headers of its reply, while the call keeps the permit.
 pub struct Receipt {
     lane: Arc<Lane>,
-    ticket: Ticket,
+    grant: Grant,
 }
 
 /// What a lane makes of a 429.
@@ -41,7 +41,7 @@ impl Permit {
     }
 
     pub fn receipt(&self) -> Receipt {
-        Receipt { lane: self.lane.clone(), ticket: self.grant.ticket }
+        Receipt { lane: self.lane.clone(), grant: self.grant }
     }
 
     /// A call's answer has come, or its stream's first content.
@@ -67,11 +67,14 @@ impl Permit {
     /// A 429. `streak` is the call's own in this lane, and `max_delay` bounds a pause of the limiter's choosing.
     pub fn refused(mut self, signals: &Signals, streak: &mut Option<Streak>, max_delay: Duration) -> Throttled {
         self.is_over = true;
-        let (now, Grant { ticket, prompt_tokens, .. }) = (now(), self.grant);
+        let (now, Grant { ticket, prompt_tokens, departure, .. }) = (now(), self.grant);
         self.lane.change(|line| {
-            line.replies.refused = line.replies.refused.wrapping_add(1);
-            line.queue.drain.returned(prompt_tokens);
-            let refused = Streak::extend(streak, now, line.replies, !line.queue.is_empty(), prompt_tokens);
+            line.replies.refusals += 1;
+            line.queue.drain.returned(departure.at, prompt_tokens);
+            let others_wait = line.queue.iter().any(|entry| entry.request.refusals < UNLUCKY);
+            line.wants_fresh_trial = streak.is_some();
+            let refusal = Refusal { attempt: departure.number, prompt_tokens, replies: line.replies, others_wait };
+            let refused = Streak::extend(streak, now, &refusal);
             if refused.teaches {
                 line.throttle.refused(now, ticket, signals, max_delay);
             } else {
@@ -107,8 +110,8 @@ impl Receipt {
     /// The headers of a 2xx have come.
     pub fn accepted(&self, signals: &Signals) {
         self.lane.change(|line| {
-            line.replies.accepted = line.replies.accepted.wrapping_add(1);
-            line.throttle.accepted(now(), &self.ticket, signals);
+            line.replies.newest_accepted = line.replies.newest_accepted.max(self.grant.departure.number);
+            line.throttle.accepted(now(), &self.grant.ticket, signals);
         });
     }
 }

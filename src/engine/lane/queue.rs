@@ -39,10 +39,6 @@ impl Queue {
         self.entries.is_empty()
     }
 
-    pub fn head(&self) -> Option<&Entry> {
-        self.iter().next()
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = &Entry> {
         self.entries.values().map(Box::as_ref)
     }
@@ -84,7 +80,7 @@ impl Queue {
         }
         // Another lane has sent it, which moves this line just the same.
         if entry.waiter.was_granted() {
-            self.drain.departed(prompt);
+            self.drain.departed(now, prompt);
         }
         self.drain.update(now, !self.entries.is_empty());
         Some(entry)

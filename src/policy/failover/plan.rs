@@ -11,7 +11,7 @@ use crate::policy::limiter::TRIAL_EVERY;
 use crate::policy::streak::Suspicion;
 
 const WAIT_FOR_SOCKET: Duration = Duration::from_millis(100);
-/// From its second 429 on, a call stands aside for this long, doubling, so that another is the lane's next trial.
+/// From its second 429 on, a call stands aside for this long, doubling, since the lane may not pause for it.
 const STAND_ASIDE: Duration = Duration::from_millis(50);
 /// A batch item's last faults are checked against another request. Earlier ones are not worth that request.
 const CHECKED_FAULTS: u32 = 3;
@@ -142,6 +142,10 @@ impl Plan {
     }
 
     fn requeue(&mut self, rules: &Rules, now: Instant, index: usize, fault: &Fault) -> Step {
+        // A limit is in sight after all, so the earlier refusals were not this item's fault either.
+        if rules.waits_out_outages {
+            self.retries = 0;
+        }
         let candidate = &mut self.candidates[index];
         candidate.rate_limits = candidate.rate_limits.saturating_add(u8::from(fault.kind == FaultKind::RateLimit));
         let asked = fault.retry_after.unwrap_or_default();

@@ -17,6 +17,8 @@ const SETTLING_SHARE: f64 = 1.0 / 3.0;
 const OVER_A_MINUTE: Duration = Duration::from_secs(70);
 /// What a line did before it stood empty for this long says nothing of the next rush.
 const FORGET: Duration = Duration::from_secs(5);
+/// The first calls of a rush are sent before any has to wait. Those of about this long before count with it.
+const PRELUDE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Totals {
@@ -33,12 +35,20 @@ pub struct DrainRate {
     history: VecDeque<Totals>,
     moving_slices: u32,
     is_busy: bool,
+    began_at: Instant,
     updated_at: Instant,
 }
 
 impl DrainRate {
     pub fn new(now: Instant) -> Self {
-        Self { totals: Totals::default(), history: VecDeque::new(), moving_slices: 0, is_busy: false, updated_at: now }
+        Self {
+            totals: Totals::default(),
+            history: VecDeque::new(),
+            moving_slices: 0,
+            is_busy: false,
+            began_at: now,
+            updated_at: now,
+        }
     }
 
     /// Call it whenever the line changes.
@@ -47,15 +57,18 @@ impl DrainRate {
             self.totals.busy += now - self.updated_at;
         } else if !is_busy {
             return;
-        } else if self.history.is_empty() || now - self.updated_at > FORGET {
-            *self = Self::new(now);
+        } else {
+            self.forget_if_stale(now);
+        }
+        if self.history.is_empty() {
+            self.history.push_back(Totals::default());
         }
         self.is_busy = is_busy;
         self.updated_at = self.updated_at.max(now);
 
-        let latest = self.history.back().copied();
-        if latest.is_none_or(|latest| self.totals.busy >= latest.busy + SLICE) {
-            self.moving_slices += u32::from(latest.is_some_and(|latest| self.totals.calls > latest.calls));
+        let latest = self.history.back().copied().unwrap_or_default();
+        if self.totals.busy >= latest.busy + SLICE {
+            self.moving_slices += u32::from(self.totals.calls > latest.calls);
             self.history.push_back(self.totals);
             while self.history.get(1).is_some_and(|second| second.busy + SPAN.1 <= self.totals.busy) {
                 self.history.pop_front();
@@ -69,15 +82,18 @@ impl DrainRate {
     }
 
     /// A call was sent, from this line or by another provider's.
-    pub fn departed(&mut self, tokens: u32) {
+    pub fn departed(&mut self, now: Instant, tokens: u32) {
+        self.forget_if_stale(now);
         self.totals.calls += 1;
         self.totals.tokens += i64::from(tokens);
     }
 
     /// One that had departed was refused, so the line had not really moved.
-    pub fn returned(&mut self, tokens: u32) {
-        self.totals.calls -= 1;
-        self.totals.tokens -= i64::from(tokens);
+    pub fn returned(&mut self, departed_at: Instant, tokens: u32) {
+        if departed_at >= self.began_at {
+            self.totals.calls -= 1;
+            self.totals.tokens -= i64::from(tokens);
+        }
     }
 
     /// Whether the line has been watched for long enough to turn away a call that can wait for `horizon`.
@@ -104,6 +120,13 @@ impl DrainRate {
         Duration::try_from_secs_f64(watched.as_secs_f64() * turns).ok()
     }
 
+    fn forget_if_stale(&mut self, now: Instant) {
+        let memory = if self.history.is_empty() { PRELUDE } else { FORGET };
+        if !self.is_busy && now - self.updated_at > memory {
+            self.forget(now);
+        }
+    }
+
     fn busy(&self, now: Instant) -> Duration {
         match self.is_busy {
             true => self.totals.busy + (now - self.updated_at),
@@ -125,7 +148,7 @@ mod tests {
         let mut drain = DrainRate::new(now);
         drain.update(now, true);
         for &calls in per_second {
-            (0..calls).for_each(|_| drain.departed(100));
+            (0..calls).for_each(|_| drain.departed(now, 100));
             now += SECOND;
             drain.update(now, true);
         }
@@ -146,7 +169,7 @@ mod tests {
     #[test]
     fn a_token_limit_is_foreseen_in_tokens_and_refusals_are_no_progress() {
         let (mut drain, now) = watched(&[20; 10]);
-        (0..100).for_each(|_| drain.returned(100));
+        (0..100).for_each(|_| drain.returned(now, 100));
         let wait = drain.time_for(now, Backlog { calls: 100, tokens: 50_000 }, true, SECOND * 60).unwrap();
         assert_eq!(wait.as_secs(), 47);
     }
@@ -157,6 +180,16 @@ mod tests {
         assert_eq!([45, 60, 600].map(|horizon| stuck.is_settled(now, SECOND * horizon)), [true, false, false]);
         let (moving, now) = watched(&[20; 50]);
         assert_eq!([150, 600].map(|horizon| moving.is_settled(now, SECOND * horizon)), [true, false]);
+    }
+
+    #[test]
+    fn the_calls_that_left_before_any_waited_count_as_their_refusals_do() {
+        let now = Instant::now() + SECOND * 100;
+        let mut drain = DrainRate::new(now - SECOND * 100);
+        (0..32).for_each(|_| drain.departed(now, 100));
+        drain.update(now, true);
+        (0..23).for_each(|_| drain.returned(now, 100));
+        assert_eq!(seconds_for(&drain, now + SECOND * 2, 50, 60), 10);
     }
 
     #[test]
