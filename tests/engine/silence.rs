@@ -29,7 +29,7 @@ async fn a_lone_realtime_call_is_rescued_within_twelve_seconds_and_the_next_does
 
 #[tokio::test(start_paused = true)]
 async fn a_busy_client_with_no_options_notices_in_a_few_usual_answers_and_returns_by_itself() {
-    for (rate, longest, slowest) in [(30.0, 0.8, 7.0), (200.0, 0.4, 6.0), (2.0, 8.0, 48.0)] {
+    for (rate, longest, slowest) in [(30.0, 0.8, 7.0), (60.0, 0.4, 6.0), (2.0, 8.0, 48.0)] {
         let latency = (longest / 4.0, longest);
         let (first, backup) = (silent_between(20.0, 80.0, latency), silent_between(0.0, 0.0, latency));
         let calls =

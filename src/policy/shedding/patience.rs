@@ -12,8 +12,7 @@ const JOIN_MARGIN: f64 = 1.3;
 const LEAST_SHARE: f64 = 0.1;
 /// A call that has its place is turned away by a measurement only if that is this much past its time.
 const BENEFIT_OF_DOUBT: f64 = 1.25;
-/// A wait of this share of a usual answer is not worth a dearer provider, within these bounds.
-const SPILL_SHARE: f64 = 0.25;
+/// Nobody notices a wait of the first length, and nobody should sit through more than the second to save money.
 const SPILL_WAIT: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(2));
 
 /// How long a call would wait in a line.
@@ -86,9 +85,11 @@ impl Patience {
     }
 }
 
-/// The longest that a call waits for its provider while another has room.
+/// The longest that a call waits for its provider while another has room: a quarter of a usual answer, or up to half
+/// of a quick one.
 pub fn worth_waiting(latency: Option<Latency>) -> Duration {
-    latency.map_or(Duration::ZERO, |latency| latency.median.mul_f64(SPILL_SHARE)).clamp(SPILL_WAIT.0, SPILL_WAIT.1)
+    let Some(Latency { median, .. }) = latency else { return SPILL_WAIT.0 };
+    (median / 4).clamp((median / 2).min(SPILL_WAIT.0), SPILL_WAIT.1)
 }
 
 #[cfg(test)]
