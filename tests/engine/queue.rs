@@ -116,6 +116,12 @@ async fn a_block_of_a_day_is_tried_each_minute_and_can_be_reset() {
     assert!(client.engine.status().providers[0].lanes[0].paused_until.is_some());
     client.engine.reset_limits(None).unwrap();
     assert!(client.call(say("hi")).await.is_answered());
+
+    let client = TestClient::new(ClientConfig::batch(), &[&blocking(1.0)]);
+    let refused = client.call(say("hi"));
+    sleep(5.0).await;
+    client.engine.reset_limits(None).unwrap();
+    assert!(refused.await.seconds() < 6.0);
 }
 
 #[tokio::test(start_paused = true)]

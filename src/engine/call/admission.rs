@@ -134,7 +134,13 @@ fn wake(call: &mut Call, waiting: &Waiting) -> Outcome<Option<Box<Admitted>>> {
             errors::note_shed(&mut call.candidates[candidate], shed);
         }
         Woken::Evicted => return Err(errors::queue_full(&call.context, &call.candidates[call.plan.current])),
-        Woken::LookAgain => {}
+        Woken::LookAgain => {
+            for (index, candidate) in call.candidates.iter().enumerate() {
+                if candidate.failure.is_some() && candidate.lane(&call.context).was_reset_since(waiting.since) {
+                    call.plan.end_pause(index);
+                }
+            }
+        }
     }
     Ok(None)
 }

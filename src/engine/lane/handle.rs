@@ -89,6 +89,10 @@ impl Lane {
         self.change(|line| line.reset(now()));
     }
 
+    pub fn was_reset_since(&self, since: Instant) -> bool {
+        self.with(|line| line.reset_at >= Some(since))
+    }
+
     pub fn reading(&self) -> LaneReading {
         let now = now();
         self.with(|line| LaneReading {

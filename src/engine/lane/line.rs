@@ -38,6 +38,7 @@ pub struct Line {
     pub hold: Hold,
     /// When more than the ramp last did.
     pub limited_at: Option<Instant>,
+    pub reset_at: Option<Instant>,
     /// Over the retry budget, by arrival.
     retries: BTreeMap<u64, Box<Entry>>,
     review_at: Instant,
@@ -57,6 +58,7 @@ impl Line {
             latencies: Default::default(),
             hold: Hold { until: None, reason: Reason::Ramp },
             limited_at: None,
+            reset_at: None,
             retries: BTreeMap::new(),
             review_at: now,
             has_ramp_waiters: false,
@@ -137,6 +139,7 @@ impl Line {
 
     /// Forgets pauses and learned limits.
     pub fn reset(&mut self, now: Instant) {
+        self.reset_at = Some(now);
         self.throttle.reset(now);
         self.queue.drain.forget(now);
         self.hold = Hold { until: None, reason: Reason::Ramp };

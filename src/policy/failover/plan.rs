@@ -85,6 +85,15 @@ impl Plan {
         self.candidates[candidate].standing = Standing::FREE;
     }
 
+    /// The provider's limits have been reset, so no Retry-After of a 429 holds any more.
+    pub fn end_pause(&mut self, candidate: usize) {
+        if let Standing::Ready { at, retry: None | Some(Retry::AfterRateLimit) } =
+            &mut self.candidates[candidate].standing
+        {
+            *at = None;
+        }
+    }
+
     pub fn keep_poor_answer(&mut self) {
         self.has_answer = true;
     }
