@@ -25,6 +25,7 @@ const commands = {
   },
   respond: async (request) => (await postThrough(client, 'responses', request)).json(),
   status: () => client.getStatus(),
+  resetLimits: () => client.resetLimits(),
   checkHealth: () => client.checkHealth(),
 }
 process.on('message', async ({ id, name, args }) => process.send({ id, value: await commands[name](...args) }))

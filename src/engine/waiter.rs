@@ -17,8 +17,9 @@ use crate::policy::fairness::{NO_TENANT, TenantKey};
 use crate::policy::limiter::Ticket;
 use crate::policy::shedding::WaitReason;
 
-/// So many calls are woken before the sockets get a turn.
-pub const WAKES_PER_TURN: usize = 128;
+/// So many calls are woken before the sockets get a turn. Few, as each may open a connection, and a stream's chunk
+/// needs several turns to reach its reader.
+pub const WAKES_PER_TURN: usize = 8;
 
 /// Waiting calls go by priority, tenants in turns, and a tenant's own calls by arrival. A call keeps its position
 /// through refusals and retries.

@@ -134,7 +134,13 @@ fn wake(call: &mut Call, waiting: &Waiting) -> Outcome<Option<Box<Admitted>>> {
             errors::note_shed(&mut call.candidates[candidate], shed);
         }
         Woken::Evicted => return Err(errors::queue_full(&call.context, &call.candidates[call.plan.current])),
-        Woken::LookAgain => {}
+        Woken::LookAgain => {
+            for (index, candidate) in call.candidates.iter().enumerate() {
+                if candidate.failure.is_some() && candidate.lane(&call.context).was_reset_since(waiting.since) {
+                    call.plan.end_pause(index);
+                }
+            }
+        }
     }
     Ok(None)
 }
@@ -209,6 +215,7 @@ impl Providers for Survey<'_> {
         let mut request = AdmissionRequest {
             cost: candidate.cost(context),
             is_first_attempt: self.is_first_attempt || candidate.failure.is_none(),
+            refusals: candidate.history().and_then(|history| history.streak).map_or(0, |streak| streak.length()),
             // A half-open circuit lets only one through in any case.
             needs_retry_budget: needs_retry_budget && !candidate.route(context).state.lock().breaker.is_half_open(),
             ..self.template

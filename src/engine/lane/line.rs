@@ -16,23 +16,29 @@ use crate::policy::latency::{Latencies, Latency};
 use crate::policy::limiter::{Backlog, Cost, Hold, LONGEST_WAIT, Reason};
 use crate::policy::retry_budget::RetryBudget;
 use crate::policy::shedding::{Forecast, WaitReason, worth_waiting};
-use crate::policy::streak::ReplyCounts;
+use crate::policy::streak::Replies;
 
 /// Those in line are looked over this often, and less often by the second figure for each of them.
 const REVIEW_EVERY: (Duration, Duration) = (Duration::from_millis(250), Duration::from_micros(50));
+/// A fresh trial is sought among so many from the head.
+const TRIAL_CHOICES: usize = 64;
 
 pub struct Line {
     pub throttle: Throttle,
     pub queue: Queue,
     pub occupancy: Occupancy,
     pub retry_budget: RetryBudget,
-    pub replies: ReplyCounts,
+    pub replies: Replies,
+    /// The latest 429 was not its call's first. The next attempt is then a call that has been refused less, so that
+    /// requests which always draw one cannot take every trial.
+    pub wants_fresh_trial: bool,
     /// To a whole answer, and to a stream's first content.
     pub latencies: [Latencies; 2],
     /// What last held the head of the line.
     pub hold: Hold,
     /// When more than the ramp last did.
     pub limited_at: Option<Instant>,
+    pub reset_at: Option<Instant>,
     /// Over the retry budget, by arrival.
     retries: BTreeMap<u64, Box<Entry>>,
     review_at: Instant,
@@ -47,10 +53,12 @@ impl Line {
             queue: Queue::new(now),
             occupancy: Occupancy::default(),
             retry_budget: RetryBudget::new(now),
-            replies: ReplyCounts::default(),
+            replies: Replies::default(),
+            wants_fresh_trial: false,
             latencies: Default::default(),
             hold: Hold { until: None, reason: Reason::Ramp },
             limited_at: None,
+            reset_at: None,
             retries: BTreeMap::new(),
             review_at: now,
             has_ramp_waiters: false,
@@ -71,7 +79,10 @@ impl Line {
             return Err(Denial::NeverFits);
         }
         let (patience, latency) = (request.patience, self.latency(request.is_stream));
-        let is_head = self.queue.would_be_head(request.position);
+        let is_head = match self.fresh_trial() {
+            Some(fresh) => request.refusals < fresh.request.refusals,
+            None => self.queue.would_be_head(request.position),
+        };
         let is_hopeless = patience.is_hopeless(now, latency);
         if request.needs_retry_budget && self.retries.is_empty() {
             request.needs_retry_budget = self.retry_budget.withdraw(now).is_err();
@@ -131,16 +142,23 @@ impl Line {
 
     /// Forgets pauses and learned limits.
     pub fn reset(&mut self, now: Instant) {
+        self.reset_at = Some(now);
         self.throttle.reset(now);
         self.queue.drain.forget(now);
         self.hold = Hold { until: None, reason: Reason::Ramp };
+    }
+
+    fn fresh_trial(&self) -> Option<&Entry> {
+        let choices = self.wants_fresh_trial.then(|| self.queue.iter().take(TRIAL_CHOICES))?;
+        choices.min_by_key(|entry| entry.request.refusals)
     }
 
     fn admit(&mut self, now: Instant, request: &AdmissionRequest) -> Option<Grant> {
         match self.throttle.admit(now, request) {
             Ok(grant) => {
                 self.hold.until = None;
-                self.queue.sent(request);
+                self.wants_fresh_trial = false;
+                self.queue.sent(now, request);
                 if request.is_first_attempt {
                     self.retry_budget.first_attempt(now);
                 }
@@ -169,7 +187,7 @@ impl Line {
 
     fn admit_heads(&mut self, now: Instant) -> Option<Instant> {
         for _ in 0..WAKES_PER_TURN {
-            let head = self.queue.head()?;
+            let head = self.fresh_trial().or_else(|| self.queue.head())?;
             let (request, candidate) = (head.request, head.candidate);
             let wake = if !head.waiter.is_waiting() || self.throttle.limiter.never_fits(request.cost) {
                 Wake::LookAgain

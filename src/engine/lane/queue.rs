@@ -149,7 +149,7 @@ impl Queue {
         }
         // Another lane has sent it, which moves this line just the same.
         if entry.waiter.was_granted() {
-            self.drain.departed(cost.prompt);
+            self.drain.departed(now, cost.prompt);
         }
         self.drain.update(now, !self.entries.is_empty());
         Some(entry)
@@ -167,8 +167,8 @@ impl Queue {
     }
 
     /// If the call stands in line, it has yet to be removed.
-    pub fn sent(&mut self, request: &AdmissionRequest) {
-        self.drain.departed(request.cost.prompt);
+    pub fn sent(&mut self, now: Instant, request: &AdmissionRequest) {
+        self.drain.departed(now, request.cost.prompt);
         let unit = self.unit;
         if let Some(turns) = self.turns(request.position.priority) {
             turns.serve(unit, request.position.tenant, unit.at_start(request.cost));

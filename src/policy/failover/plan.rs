@@ -12,7 +12,7 @@ use crate::policy::limiter::TRIAL_EVERY;
 use crate::policy::streak::Suspicion;
 
 const WAIT_FOR_SOCKET: Duration = Duration::from_millis(100);
-/// From its second 429 on, a call stands aside for this long, doubling, so that another is the lane's next trial.
+/// From its second 429 on, a call stands aside for this long, doubling, since the lane may not pause for it.
 const STAND_ASIDE: Duration = Duration::from_millis(50);
 /// A batch item's last faults are checked against another request. Earlier ones are not worth that request.
 const CHECKED_FAULTS: u32 = 3;
@@ -145,6 +145,15 @@ impl Plan {
         self.seeks_second_opinion
     }
 
+    /// The provider's limits have been reset, so no Retry-After of a 429 holds any more.
+    pub fn end_pause(&mut self, candidate: usize) {
+        if let Standing::Ready { at, retry: None | Some(Retry::AfterRateLimit) } =
+            &mut self.candidates[candidate].standing
+        {
+            *at = None;
+        }
+    }
+
     pub fn keep_poor_answer(&mut self) {
         self.has_answer = true;
     }
@@ -248,6 +257,10 @@ impl Plan {
     }
 
     fn requeue(&mut self, rules: &Rules, now: Instant, index: usize, fault: &Fault) -> Step {
+        // A limit is in sight after all, so the earlier refusals were not this item's fault either.
+        if rules.waits_out_outages {
+            self.retries = 0;
+        }
         let candidate = &mut self.candidates[index];
         candidate.rate_limits = candidate.rate_limits.saturating_add(u8::from(fault.kind == FaultKind::RateLimit));
         let asked = fault.retry_after.unwrap_or_default();
