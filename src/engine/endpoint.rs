@@ -15,6 +15,7 @@ use super::failure::{Code, Failure, Outcome};
 use crate::net::{HttpRequest, Transport};
 use crate::wire::digest::{Digest, digest};
 use crate::wire::headers::{LIST_HEADERS, is_credential, names_a_secret};
+use crate::wire::sdk::UPLOAD;
 use crate::wire::{Prepared, Request, catalog};
 
 /// People paste the URL of the request that they used to make.
@@ -145,7 +146,11 @@ pub fn parse_base_url(text: &str) -> Result<Url, &'static str> {
 fn join(base: &Url, without_ending: &str, path: &str) -> Url {
     let (mut url, root) = (base.clone(), base.path().trim_end_matches('/'));
     let (path, query) = path.split_once('?').unwrap_or((path, ""));
-    url.set_path(&[root.strip_suffix(without_ending).unwrap_or(root), path].concat());
+    let root = root.strip_suffix(without_ending).unwrap_or(root);
+    url.set_path(&match (path.strip_prefix(UPLOAD), root.rsplit_once('/')) {
+        (Some(rest), Some((before, version))) => format!("{before}{UPLOAD}{version}/{rest}"),
+        _ => [root, path].concat(),
+    });
     if !query.is_empty() {
         url.set_query(Some(&base.query().map_or_else(|| query.to_owned(), |own| format!("{own}&{query}"))));
     }

@@ -16,6 +16,9 @@ use super::request::{FromSdk, Request, Verbatim};
 const SDK_HEADERS: [&str; 4] =
     ["x-stainless-", "x-goog-api-client", "x-server-timeout", "anthropic-dangerous-direct-browser-access"];
 
+/// Google's uploads have this before the API's version. Their verbatim path starts with it, and has no version.
+pub const UPLOAD: &str = "/upload/";
+
 pub struct SdkRequest {
     pub method: String,
     pub url: String,
@@ -53,8 +56,11 @@ impl SdkRequest {
         }
         let json =
             Body::parse(str::from_utf8(&self.body).unwrap_or_default().into()).or_else(|_| Body::parse("{}".into()))?;
-        let path = api_path(url.path());
-        let path = url.query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
+        let path = match url.path().split_once(UPLOAD).and_then(|(_, rest)| rest.split_once('/')) {
+            Some(("v1" | "v1beta", rest)) => [UPLOAD, rest].concat(),
+            _ => api_path(url.path()).to_owned(),
+        };
+        let path = url.query().map_or_else(|| path.clone(), |query| format!("{path}?{query}"));
         sdk.verbatim = Some(Verbatim { method, path, body: self.body.into() });
         Ok((Request::new(format, json, Some(sdk)), passed))
     }

@@ -1,4 +1,4 @@
-// What Anthropic's and Google's SDKs make of the client's errors, aborts and stand-in answers.
+// What each SDK makes of the client's errors, aborts and stand-in answers, and its paths other than chat.
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
 import { createAnthropic } from '@ai-sdk/anthropic'
@@ -7,8 +7,9 @@ import Anthropic from '@anthropic-ai/sdk'
 import { ApiError, GoogleGenAI } from '@google/genai'
 import { ChatAnthropic } from '@langchain/anthropic'
 import { APICallError, generateText, streamText } from 'ai'
+import { ProtectedClient } from '../../index.mjs'
 import { endless } from '../support/providers.mjs'
-import { HANG, messages, several, single } from '../support/setup.mjs'
+import { HANG, messages, several, single, startMock } from '../support/setup.mjs'
 import { AGENTS } from './agents.mjs'
 import { FORMATS } from './providers.mjs'
 
@@ -92,6 +93,19 @@ test("an SDK's other paths go to the first provider of its own kind", async (t) 
   assert.deepEqual(received(), [0, 1, 1])
   assert.deepEqual([b.requests[0].path, b.requests[0].headers['x-api-key']], ['/v1/messages/count_tokens', b.apiKey])
   assert.deepEqual([c.requests[0].path, c.requests[0].headers['x-goog-api-key']], ['/v1/models/model-c:countTokens', c.apiKey])
+})
+
+test("Google's uploads keep their path, which lies outside the base URL", async (t) => {
+  const mock = await startMock(t)
+  const { origin } = new URL(mock.baseURL)
+  const client = new ProtectedClient({ provider: 'gemini', baseURL: `${origin}/v1beta/openai`, apiKey: mock.apiKey })
+  mock.script(
+    { body: {}, headers: { 'x-goog-upload-url': `${origin}/upload/v1beta/files?upload_id=7` } },
+    { body: { file: { name: 'files/a' } }, headers: { 'x-goog-upload-status': 'final' } },
+  )
+  const { files } = new GoogleGenAI(client.optionsFor('google'))
+  assert.equal((await files.upload({ file: new Blob(['abc'], { type: 'text/plain' }) })).name, 'files/a')
+  assert.deepEqual(mock.requests.map(({ path }) => path), ['/upload/v1beta/files', '/upload/v1beta/files?upload_id=7'])
 })
 
 test("Anthropic's beta client keeps its flags", async (t) => {
