@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::json::{self, NULL, Object, Raw};
+use super::json::{self, NULL, Raw};
 
 /// Under serde_json's own limit of 128, so that whatever is accepted here can become a tree later.
 pub const MAX_DEPTH: usize = 100;
@@ -16,6 +16,8 @@ pub const MAX_REQUEST_BYTES: usize = 64 << 20;
 
 /// The names under which a request caps its answer, the one that wins first.
 pub const TOKEN_CAPS: [&str; 3] = ["max_completion_tokens", "max_tokens", "max_output_tokens"];
+
+const NOT_AN_OBJECT: &str = "the request must be an object that has messages or an input";
 
 /// Cheap to clone: the clones share one copy of the text.
 #[derive(Clone)]
@@ -28,7 +30,12 @@ struct Indexed {
 }
 
 impl Body {
-    pub fn parse(mut json: String) -> Result<Self, String> {
+    pub fn parse(json: String) -> Result<Self, String> {
+        Some(Self::of_valid(json)?).filter(|body| json::parse(body.json()).is_some()).ok_or(NOT_AN_OBJECT.into())
+    }
+
+    /// For text from a JSON writer. Checking a long prompt's grammar would add a quarter to the cost of its call.
+    pub fn of_valid(mut json: String) -> Result<Self, String> {
         if json.len() > MAX_REQUEST_BYTES {
             return Err(format!("the request is larger than the limit of {} MiB", MAX_REQUEST_BYTES >> 20));
         }
@@ -42,7 +49,7 @@ impl Body {
             return Err(format!("the request is nested more than {MAX_DEPTH} levels deep"));
         }
         json.shrink_to_fit();
-        let object = Object::parse(&json).ok_or("the request must be an object that has messages or an input")?;
+        let object = Some(Raw(json.trim_ascii())).filter(|value| value.is_object()).ok_or(NOT_AN_OBJECT)?.object();
         let fields = object.0.iter().map(|(name, value)| (place(&json, name), place(&json, value.0))).collect();
         Ok(Self(Arc::new(Indexed { json, fields })))
     }

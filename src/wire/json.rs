@@ -1,19 +1,16 @@
 //! Reads JSON as leniently as JavaScript does, so that a good answer never fails over a detail that no decision needs.
 //!
-//! Asked for typed values, serde_json refuses half an emoji, `1e999` or one field of an odd type. Asked for raw values
-//! it checks the grammar alone, and lends them as written. [`Raw`] is for looking at text, and [`tree`] for changing it.
+//! Asked for typed values, serde_json refuses half an emoji, `1e999` or one field of an odd type. So it checks the
+//! grammar alone, once, and [`Raw`] lends the parts of the checked text as written. [`tree`] is for changing it.
 
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
-use std::fmt;
 
-use memchr::{memchr, memchr2_iter, memmem};
-use serde::Deserializer;
-use serde::de::{MapAccess, Visitor};
+use memchr::{memchr, memchr2_iter, memchr3, memmem};
+use serde::de::IgnoredAny;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 /// Deeper text counts as malformed, which bounds the stack of whatever walks it.
 pub const MAX_DEPTH: usize = 256;
@@ -65,13 +62,28 @@ impl<'a> Raw<'a> {
     }
 
     pub fn fields(self) -> Vec<(&'a str, Raw<'a>)> {
-        if self.is_object() { read_fields(self.0).unwrap_or_default() } else { Vec::new() }
+        let mut members = self.members('{');
+        let mut fields = Vec::with_capacity(if self.is_object() { 8 } else { 0 });
+        while let (Some(name), Some(value)) = (members.next(), members.next()) {
+            fields.extend(name.escaped().map(|name| (name, value)));
+        }
+        fields
     }
 
     /// An array's items; none for any other value.
     pub fn items(self) -> Vec<Raw<'a>> {
-        let items: Option<Vec<&RawValue>> = self.listed().and_then(|_| serde_json::from_str(self.0).ok());
-        items.unwrap_or_default().into_iter().map(|item| Raw(item.get())).collect()
+        self.members('[').collect()
+    }
+
+    /// An array's items, or an object's names and values in turn.
+    fn members(self, opening: char) -> impl Iterator<Item = Raw<'a>> {
+        let mut rest = self.0.strip_prefix(opening).unwrap_or_default();
+        std::iter::from_fn(move || {
+            rest = &rest[rest.bytes().position(|byte| byte > b' ' && byte != b',' && byte != b':')?..];
+            let member;
+            (member, rest) = rest.split_at(value_length(rest).filter(|&length| length > 0)?);
+            Some(Raw(member))
+        })
     }
 
     pub fn get(self, name: &str) -> Option<Raw<'a>> {
@@ -91,7 +103,7 @@ pub struct Object<'a>(pub Vec<(&'a str, Raw<'a>)>);
 impl<'a> Object<'a> {
     /// `None` unless `text` is exactly one JSON object.
     pub fn parse(text: &'a str) -> Option<Self> {
-        read_fields(text).filter(|_| !is_deeper_than(text, MAX_DEPTH)).map(Object)
+        parse(text).filter(|value| value.is_object()).map(Raw::object)
     }
 
     /// Of a repeated field, the last, as in JavaScript.
@@ -109,32 +121,40 @@ impl<'a> Object<'a> {
     }
 }
 
-fn read_fields(text: &str) -> Option<Vec<(&str, Raw<'_>)>> {
-    struct Fields;
-    impl<'a> Visitor<'a> for Fields {
-        type Value = Vec<(&'a str, Raw<'a>)>;
-
-        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-            f.write_str("an object")
-        }
-
-        fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-            let mut fields = Vec::with_capacity(8);
-            while let Some((name, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-                fields.push((Raw(name.get()).word(), Raw(value.get())));
-            }
-            Ok(fields)
-        }
-    }
-    let mut json = serde_json::Deserializer::from_str(text);
-    let fields = json.deserialize_map(Fields).ok()?;
-    json.end().ok().map(|()| fields)
-}
-
 /// The one value that `text` consists of.
 pub fn parse(text: &str) -> Option<Raw<'_>> {
-    let value: &RawValue = serde_json::from_str(text).ok()?;
-    (!is_deeper_than(text, MAX_DEPTH)).then(|| Raw(value.get()))
+    serde_json::from_str::<IgnoredAny>(text).ok()?;
+    (!is_deeper_than(text, MAX_DEPTH)).then(|| Raw(text.trim_ascii()))
+}
+
+/// Of the value that `json` starts with. The grammar has been checked, so quotes and brackets are all that matter.
+fn value_length(json: &str) -> Option<usize> {
+    let bytes = json.as_bytes();
+    let (open, close) = match bytes.first()? {
+        b'"' => return Some(closing_quote(json, 0)? + 1),
+        b'{' => (b'{', b'}'),
+        b'[' => (b'[', b']'),
+        _ => return bytes.iter().position(|byte| *byte <= b' ' || b",]}".contains(byte)),
+    };
+    let (mut at, mut depth) = (0, 1_usize);
+    while depth > 0 {
+        at += 1 + memchr3(open, close, b'"', &bytes[at + 1..])?;
+        match bytes[at] {
+            b'"' => at = closing_quote(json, at)?,
+            bracket if bracket == open => depth += 1,
+            _ => depth -= 1,
+        }
+    }
+    Some(at + 1)
+}
+
+fn closing_quote(json: &str, mut at: usize) -> Option<usize> {
+    loop {
+        at += 1 + memchr(b'"', &json.as_bytes()[at + 1..])?;
+        if !is_escaped(json, at) {
+            return Some(at);
+        }
+    }
 }
 
 pub fn tree(text: &str) -> Option<Value> {
@@ -231,13 +251,8 @@ fn split_at_strings(json: &str) -> impl Iterator<Item = (&str, Option<&str>, &st
     std::iter::from_fn(move || {
         let text = unread.take()?;
         let Some(open) = text.bytes().position(|byte| byte == b'"') else { return Some((text, None, "")) };
-        let mut close = open;
-        loop {
-            close += 1 + memchr(b'"', &text.as_bytes()[close + 1..])?;
-            if !is_escaped(text, close) {
-                return Some((&text[..open], Some(&text[open + 1..close]), *unread.insert(&text[close + 1..])));
-            }
-        }
+        let close = closing_quote(text, open)?;
+        Some((&text[..open], Some(&text[open + 1..close]), *unread.insert(&text[close + 1..])))
     })
 }
 

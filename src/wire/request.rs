@@ -53,17 +53,18 @@ struct Parts {
 }
 
 impl Request {
+    /// `json` is from a JSON writer, here and below, so its grammar is not checked.
     pub fn chat(json: String) -> Result<Self, String> {
-        Self::of_chat(Body::parse(json)?)
+        Self::of_chat(Body::of_valid(json)?)
     }
 
     pub fn embeddings(json: String) -> Result<Self, String> {
-        Self::of_embeddings(Body::parse(json)?)
+        Self::of_embeddings(Body::of_valid(json)?)
     }
 
     /// Chat or embeddings, by what it holds.
     pub fn batch_item(json: String) -> Result<Self, String> {
-        let body = Body::parse(json)?;
+        let body = Body::of_valid(json)?;
         if body.field("input").is_some() && body.field("messages").is_none() {
             return Self::of_embeddings(body);
         }
