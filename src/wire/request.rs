@@ -63,17 +63,18 @@ struct Parts {
 }
 
 impl Request {
+    /// `json` is from a JSON writer, here and below, so its grammar is not checked.
     pub fn chat(json: String) -> Result<Self, String> {
-        Self::checked(&Chat, Body::parse(json)?, None)
+        Self::checked(&Chat, Body::of_valid(json)?, None)
     }
 
     pub fn embeddings(json: String) -> Result<Self, String> {
-        Self::checked(&Embeddings, Body::parse(json)?, None)
+        Self::checked(&Embeddings, Body::of_valid(json)?, None)
     }
 
     /// Chat or embeddings, by what it holds.
     pub fn batch_item(json: String) -> Result<Self, String> {
-        let body = Body::parse(json)?;
+        let body = Body::of_valid(json)?;
         let is_embeddings = body.field("input").is_some() && body.field("messages").is_none();
         Self::checked(if is_embeddings { &Embeddings } else { &Chat }, body, None)?.without_stream()
     }
