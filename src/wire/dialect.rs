@@ -79,9 +79,15 @@ impl Dialect {
         }
         let usual = if self.speaks(own) { own } else { self.api.formats[0] };
         let has_alternative = self.profile.serves_responses && self.speaks(&Responses) && usual.name() == Chat.name();
-        let prepared = self.prepare_in(usual, request, model, has_alternative);
-        prepared
-            .or_else(|why| if has_alternative { self.prepare_in(&Responses, request, model, false) } else { Err(why) })
+        match self.prepare_in(usual, request, model, has_alternative) {
+            Err(Untranslatable(why)) if has_alternative => {
+                let both = |Untranslatable(other)| {
+                    Untranslatable(if other == why { why } else { format!("{why}, and {other}") })
+                };
+                self.prepare_in(&Responses, request, model, false).map_err(both)
+            }
+            prepared => prepared,
+        }
     }
 
     /// Whether it has any format for the request. `prepare` may still refuse what is in it.
@@ -224,7 +230,7 @@ impl Dialect {
         }
         prepared.headers.extend(headers);
         prepared.omitted.extend(conversation.omitted);
-        Body::parse(body.to_string()).map_err(Untranslatable)
+        Body::of_valid(body.to_string()).map_err(Untranslatable)
     }
 }
 

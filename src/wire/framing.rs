@@ -14,7 +14,7 @@ pub enum Framing {
 impl Framing {
     pub fn write(self, event: &str, output: &mut String) {
         // In valid JSON a line break can only be white space.
-        let line = event.split(['\n', '\r']);
+        let line = event.split('\n').flat_map(|line| line.split('\r'));
         match self {
             Self::List => {
                 output.push_str(if output.is_empty() { "" } else { ",\n" });

@@ -4,7 +4,7 @@
 use std::time::Instant;
 
 use llm_breakwater::wire::stored::Store;
-use llm_breakwater_fuzz::{URLS, assert_object, sdk_request};
+use llm_breakwater_fuzz::{URLS, assert_object, is_json, sdk_request};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (mut store, owner, now) = (Store::default(), [0; 32], Instant::now());
@@ -17,6 +17,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             let moved = holders.iter().filter_map(|&provider| recall.request_for(&request, provider).ok());
             moved.for_each(|moved| assert_object(moved.json()));
         }
-        store.note(&owner, &request, lines.next().unwrap_or_default(), holder, now);
+        store.note(&owner, &request, lines.next().filter(|answer| is_json(answer)).unwrap_or("{}"), holder, now);
     }
 });

@@ -12,7 +12,10 @@ pub fn request(mut body: Value) -> Result<Conversation, Untranslatable> {
     let mut conversation = Conversation::default();
     let mut is_asked = true;
     for (index, mut message) in items(take(&mut body, "messages")).into_iter().enumerate() {
-        conversation.omit_from(&mut message, &["reasoning_content", "reasoning", "reasoning_details"]);
+        // Beside Claude's own blocks, the text is only a copy.
+        if message["thinking_blocks"].is_null() {
+            conversation.omit_from(&mut message, &["reasoning_content", "reasoning", "reasoning_details"]);
+        }
         let (role, parts) = read_message(message).map_err(locate("messages", index))?;
         if role != Role::System {
             is_asked = role == Role::User;

@@ -102,7 +102,7 @@ impl Recall {
 
     /// The earlier turns' JSON, back to back. An error may quote them, though the request only names them.
     pub fn to_json(&self) -> String {
-        let requests = self.history.iter().map(|exchange| exchange.input.as_str());
+        let requests = self.history.iter().flat_map(|exchange| ["{\"input\":", &exchange.input, "}"]);
         let said =
             self.history.iter().flat_map(|exchange| &exchange.output).chain(self.items.values().map(|it| &it.said));
         let items = said.filter_map(|said| if let Said::Movable(item) = said { Some(&**item) } else { None });
