@@ -199,7 +199,7 @@ test('an abort or a break closes the connection', async (t) => {
   await mock.until((stats) => stats.aborted === 3)
 })
 
-test('the cache and the fallback answer chat, plain and streamed, and nothing else', async (t) => {
+test('the cache and the fallback answer chat, plain and streamed, and /responses in its own shape', async (t) => {
   const fallback = (_error, request) => `Sorry: ${request.messages[0].content}`
   const { mock, client } = await withMock(t, { maxRetries: 0, fallback, circuitBreaker: { cacheCapacity: 9 } })
   const openai = sdkFor(client)
@@ -210,7 +210,7 @@ test('the cache and the fallback answer chat, plain and streamed, and nothing el
   assert.equal(data.choices[0].message.content, 'echo: Hi')
   assert.equal(response.headers.get('x-breakwater-source'), 'cache')
   assert.equal(await textOf(await openai.chat.completions.create({ ...chat, stream: true })), 'Sorry: Hi')
-  await assert.rejects(openai.responses.create({ model, input: 'Hi', encoding_format: 'float' }), { status: 503 })
+  assert.equal((await openai.responses.create({ model, input: 'Hi', encoding_format: 'float' })).output_text, 'Sorry: Hi')
 })
 
 test('other paths stay with the first provider', async (t) => {

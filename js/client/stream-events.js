@@ -105,9 +105,15 @@ const eventResponse = (source) =>
  * @param {Record<string, string>} headers
  */
 function relayedEvents(source, describe, headers) {
-  /** @param {Uint8Array} [bytes] */
-  const next = (bytes) => ({ bytes: bytes ? Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length) : Buffer.of(), isLast: !bytes })
-  return responseOf(source, () => source.read().then(next, (error) => ({ bytes: Buffer.from(describe(error)), isLast: true })), headers)
+  async function next() {
+    try {
+      const read = await source.read()
+      return { bytes: read ? Buffer.from(read.buffer, read.byteOffset, read.length) : Buffer.of(), isLast: !read }
+    } catch (error) {
+      return { bytes: Buffer.from(describe(error)), isLast: true }
+    }
+  }
+  return responseOf(source, next, headers)
 }
 
 exports.bodyOf = bodyOf
