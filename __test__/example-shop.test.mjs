@@ -34,8 +34,14 @@ test('--live serves the provider that the environment names, and sends no load',
     ['live-model'],
   )
 
-  mock.script(401)
-  assert.equal((await post('{"message":"Hi again"}')).status, 502)
+  mock.set({ outage: 401 })
+  for (let call = 0; call < 2; call++) assert.equal((await post('{"message":"Hi again"}')).status, 502)
+  mock.set({ outage: 404 })
+  await post('{"message":"Hi again"}')
+  await mock.until(() => output.stderr.includes('404'))
+  assert.match(output.stderr, /EAUTH: .*401.*\n  Check OPENAI_API_KEY/)
+  assert.equal(output.stderr.match(/EAUTH/g).length, 1)
+  assert.doesNotMatch(output.stderr, /secret|Hi again/)
 })
 
 test('--live with no key says what to set', async (t) => {

@@ -39,7 +39,8 @@ export function createApp(client) {
   app.post(['/chat', '/chat/stream'], express.json(), unreadableBody, requireMessage)
   app.post('/chat', async (req, res) => {
     const { choices, meta } = await client.chatCompletion(requestFor(req.body.message))
-    res.json({ reply: choices[0].message.content, source: meta.source })
+    const { content, refusal } = choices[0].message
+    res.json({ reply: content || refusal || '', source: meta.source })
   })
 
   app.post('/chat/stream', async (req, res) => {

@@ -8,6 +8,8 @@ import { BACKUP, driveTraffic, PRIMARY } from './traffic.mjs'
 
 /** The preset lets a call wait 10 s, which is longer than the demo's whole rush. */
 const DEMO_MAX_WAIT = 1500
+/** An error with the same code is printed no more often than this. */
+const REPEAT_AFTER = 10_000
 
 /** @param {ProtectedClient} client */
 function printEvents(client) {
@@ -28,6 +30,20 @@ function printEvents(client) {
   client.on('alert', ({ rateLimitErrors, failedRequests }) => {
     console.log(`  alert: ${rateLimitErrors} 429s, ${failedRequests} failed`)
   })
+}
+
+/** Customers get only a plain note, so the reason has to show here. @param {ProtectedClient} client */
+function printFailures(client) {
+  /** @type {Map<string, number>} */
+  const printedAt = new Map()
+  /** @param {import('llm-breakwater').ApiError} error */
+  function print({ code, message }) {
+    if (performance.now() - (printedAt.get(code) ?? -Infinity) < REPEAT_AFTER) return
+    printedAt.set(code, performance.now())
+    const advice = code === 'EAUTH' ? '\n  Check OPENAI_API_KEY, and that it is a key for OPENAI_BASE_URL.' : ''
+    console.error(`  ${code}: ${message}${advice}`)
+  }
+  client.on('failure', print).on('reject', print)
 }
 
 /**
@@ -65,7 +81,8 @@ async function serveLive() {
     process.exit(2)
   }
   // With no endpoint given, the client reads the key and the base URL from the environment.
-  const { origin } = await openShop({ model: OPENAI_MODEL.trim() }, Number(PORT))
+  const { client, origin } = await openShop({ model: OPENAI_MODEL.trim() }, Number(PORT))
+  printFailures(client)
   console.log('The shop is open. Try:')
   console.log(`  curl ${origin}/chat -H 'content-type: application/json' -d '{"message": "Hello"}'`)
   printPages(origin)
