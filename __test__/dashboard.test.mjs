@@ -24,10 +24,10 @@ test('the data holds what happened since dashboard(), and no key, prompt, answer
 
   let text
   do text = await (await fetch(`${origin}/?llm-part=data`)).text()
-  while (total(JSON.parse(text).history.calls.failed) === 0 && (await sleep(100, true)))
+  while (total(JSON.parse(text).history.calls.turnedAway) === 0 && (await sleep(100, true)))
   const { calls, providers, events } = JSON.parse(text).history
   assert.deepEqual([calls.answered, providers[0].failed, providers[0].rateLimited].map(total), [3, 2, 1])
-  assert.deepEqual([providers[0].limit.at(-1), providers[0].open.at(-1)], [100, 1])
+  assert.deepEqual([providers[0].limit.at(-1), providers[0].down.at(-1)], [100, 1])
   const { provider, to, cause, count } = events.find(({ name, status }) => name === 'failover' && status === 503)
   assert.deepEqual([provider, to, cause, count], [0, 1, 'EUPSTREAM', 2])
   assert(!text.includes('secret') && !text.includes(main.apiKey))
@@ -41,15 +41,15 @@ test('an outage keeps its starting time and one line, however many trials fail',
   const lines = ({ events }) => events.filter(({ name }) => name !== 'failover').map(({ name, count }) => [name, count])
   main.set({ outage: 503 })
   await client.chatCompletion(ASK)
-  const { downSince } = await history()
-  assert.deepEqual([typeof downSince[0], downSince[1]], ['number', null])
+  const { outages } = await history()
+  assert.deepEqual(outages.map(({ provider, since }) => [provider, typeof since]), [[0, 'number']])
   while (main.stats.received < 4) await sleep(5).then(() => client.chatCompletion(ASK))
-  assert.deepEqual((await history()).downSince, downSince)
+  assert.deepEqual((await history()).outages, outages)
 
   main.set({ outage: undefined })
   while (main.stats.served === 0) await client.chatCompletion(ASK)
   const after = await history()
-  assert.deepEqual(after.downSince, [null, null])
+  assert.deepEqual(after.outages, [])
   assert.deepEqual(lines(after), [['degraded', 1], ['open', 1], ['stillOpen', 3], ['close', 1]])
 })
 

@@ -3,9 +3,7 @@ import { test } from 'node:test'
 import express from 'express'
 import { ASK, serve, startClient } from '../support/metrics.mjs'
 import { openPage } from './chromium.mjs'
-
-const verdict = (page, text) => page.getByRole('status').filter({ hasText: text }).waitFor()
-const figure = (within, name, value) => within.locator(`dt:text-is("${name}") + dd`).filter({ hasText: value }).waitFor()
+import { figure, verdict } from './dashboard.mjs'
 
 /** Waits until the first plot has pixels in the colour of this CSS variable. */
 function drawnIn(page, variable) {

@@ -49,6 +49,7 @@ export class Client {
   checkHealth(id: number): void
   batch(options: string): Batch
   monitor(): Monitor
+  countLateCall(): void
   keepHistory(): void
   snapshot(): string
   status(): string

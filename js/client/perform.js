@@ -114,7 +114,9 @@ function start(call, request, options) {
 /** @param {Call} call */
 function admit({ session, signal, labels }) {
   if (signal?.aborted) throw signal.reason
-  if (session.isShutDown) throw refuse(session, apiError('ESHUTDOWN', 'The client has been shut down', { labels }))
+  if (!session.isShutDown) return
+  session.native.countLateCall()
+  throw refuse(session, apiError('ESHUTDOWN', 'The client has been shut down', { labels }))
 }
 
 /** @param {Call} call @param {unknown} error Why its request or options cannot be written. */

@@ -4,7 +4,10 @@
 const { readFileSync } = require('node:fs')
 const { join } = require('node:path')
 
-/** @import { IncomingMessage, ServerResponse } from 'node:http' */
+/**
+ * @import { IncomingMessage, ServerResponse } from 'node:http'
+ * @import { Session } from '../client/session'
+ */
 
 const POLICY = [
   "default-src 'none'",
@@ -18,7 +21,8 @@ const POLICY = [
 const read = (...names) => names.map((name) => readFileSync(join(__dirname, 'page', name), 'utf8')).join('\n')
 
 const PAGE = read('page.html')
-const SCRIPT = read('vendor/uplot.js', 'text.js', 'history.js', 'plots.js', 'page.js')
+const PARTS = ['text', 'dom', 'history', 'conditions', 'verdict', 'figures', 'lanes', 'events', 'panels', 'plots', 'page']
+const SCRIPT = read('vendor/uplot.js', ...PARTS.map((part) => `${part}.js`))
 const READ_ONLY = { type: 'text/plain', body: 'This page is read-only.' }
 const FILES = new Map([
   ['script', { type: 'text/javascript', body: SCRIPT }],
@@ -47,8 +51,14 @@ function send(res, status, { type, body }) {
   res.end(body)
 }
 
+/** The engine hears of a shutdown only when the last call has ended. @param {Session} session */
+function dataOf({ native, isShutDown }) {
+  const json = native.snapshot()
+  return isShutDown ? JSON.stringify({ ...JSON.parse(json), isShutDown }) : json
+}
+
 /**
- * @param {import('../client/session').Session} session
+ * @param {Session} session
  * @returns {(req: IncomingMessage, res: ServerResponse) => void}
  */
 function dashboardOf(session) {
@@ -57,7 +67,7 @@ function dashboardOf(session) {
     if (method !== 'GET' && method !== 'HEAD') return send(res, 405, READ_ONLY)
     const query = new URLSearchParams(url.match(/\?.*/)?.[0])
     const part = query.get('llm-part') ?? ''
-    if (part === 'data') return send(res, 200, { type: 'application/json', body: session.native.snapshot() })
+    if (part === 'data') return send(res, 200, { type: 'application/json', body: dataOf(session) })
     send(res, 200, FILES.get(part) ?? { type: 'text/html', body: pageFor(query) })
   }
 }

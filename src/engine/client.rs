@@ -74,6 +74,11 @@ impl Client {
         call::refuse(&self.0, observer, started, why)
     }
 
+    /// Counts a call that was turned away because the client is shut down.
+    pub fn count_late_call(&self) {
+        self.0.services.reporter.call_came_late();
+    }
+
     pub fn batch(&self, config: BatchConfig) -> Result<Arc<Batch>, String> {
         // Left to the items, a misspelt name would use up the whole input.
         self.0.named(config.call.providers.as_deref().unwrap_or_default())?;

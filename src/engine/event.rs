@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::failure::Failure;
 use crate::policy::health::HealthState;
+use crate::policy::shedding::WaitReason;
 use crate::wire::Outline;
 use crate::wire::json::unescape;
 
@@ -57,6 +58,9 @@ pub enum Event<'a> {
         to: &'a str,
         #[serde(skip_serializing_if = "Option::is_none")]
         error: Option<&'a Failure>,
+        /// Why the call could not be sent to `from`.
+        #[serde(skip)]
+        held_by: Option<WaitReason>,
     },
     Health {
         provider: &'a str,

@@ -6,9 +6,12 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::reading::Reading;
+use super::outages::Outages;
+use super::reading::{ProviderStatus, Reading};
 use super::tally::{AttemptResult, CallOutcome, Histogram, Tally};
 use crate::policy::breaker::CircuitState;
+use crate::policy::health::HealthState;
+use crate::policy::shedding::WaitReason;
 
 pub const SAMPLE_EVERY: Duration = Duration::from_secs(1);
 const MOST_SAMPLES: usize = 300;
@@ -16,27 +19,33 @@ const MOST_NOTES: usize = 100;
 /// Repeats share a line for this long, so that a storm of 429s does not push the cause off the list.
 const REPEATS_WITHIN_MILLIS: u64 = 30_000;
 
+type Row = Vec<(&'static str, Option<f64>)>;
+
 /// Columns of one value a sample, the oldest first.
 #[derive(Clone, Default, Serialize)]
 struct Columns(IndexMap<&'static str, VecDeque<Option<f32>>>);
 
 impl Columns {
-    fn push<const N: usize>(&mut self, row: [(&'static str, Option<f64>); N]) {
+    fn push(&mut self, row: Row) {
         for (name, value) in row {
             push_bounded(self.0.entry(name).or_default(), value.map(|value| value as f32), MOST_SAMPLES);
         }
     }
 }
 
-/// An event, without any text that a caller or a provider wrote.
+/// An event, without any text that a caller or a provider wrote, but for a model's name.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Note<Cause> {
     pub name: &'static str,
     pub provider: Option<usize>,
+    pub model: Option<String>,
     /// Where a failover went.
     pub to: Option<usize>,
     pub cause: Option<Cause>,
     pub status: Option<u16>,
+    /// What kept the call from being sent to `provider`.
+    pub waited_for: Option<WaitReason>,
 }
 
 #[derive(Clone, Serialize)]
@@ -48,6 +57,18 @@ struct Line<Cause> {
     count: u64,
 }
 
+/// How a call has ended that got no answer from a provider.
+#[derive(Clone, Copy)]
+pub enum Loss {
+    /// The cache or the fallback answered.
+    StoodIn,
+    Failed,
+    /// By the client itself.
+    TurnedAway,
+    /// The caller's own mistake.
+    Invalid,
+}
+
 /// Times are as `Date.now()` gives them.
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -56,8 +77,15 @@ pub struct History<Cause> {
     calls: Columns,
     providers: Vec<Columns>,
     events: VecDeque<Line<Cause>>,
-    /// By provider: when its circuit left the closed state. The circuit's own time starts again with every trial.
-    pub down_since: Vec<Option<u64>>,
+    pub outages: Outages,
+    /// By provider: since when requests have been out with no word from it. Health shows a hang only much later.
+    quiet_since: Vec<Option<u64>>,
+    /// By provider: what the list of events says of it.
+    #[serde(skip)]
+    pub noted_health: Vec<HealthState>,
+    /// By `Loss`, since the last sample.
+    #[serde(skip)]
+    losses: [u32; 4],
     #[serde(skip)]
     before: Totals,
 }
@@ -80,51 +108,46 @@ impl Totals {
 
 impl<Cause: PartialEq> History<Cause> {
     pub fn starting_from(reading: &Reading) -> Self {
-        let providers = vec![Columns::default(); reading.providers.len()];
-        let statuses = reading.providers.iter().map(|(status, _)| status);
+        let providers = reading.providers.len();
         Self {
             times: VecDeque::new(),
             calls: Columns::default(),
-            providers,
+            providers: vec![Columns::default(); providers],
             events: VecDeque::new(),
-            down_since: statuses.map(|it| (it.state != CircuitState::Closed).then_some(it.since)).collect(),
+            outages: Outages::starting_from(reading),
+            quiet_since: vec![None; providers],
+            noted_health: reading.providers.iter().map(|(status, _)| status.health).collect(),
+            losses: Default::default(),
             before: Totals::of(reading),
         }
     }
 
+    pub fn count(&mut self, loss: Loss) {
+        self.losses[loss as usize] += 1;
+    }
+
     /// Adds what has happened since the last reading.
     pub fn sample(&mut self, at: u64, reading: &Reading) {
-        use {AttemptResult as Attempt, CallOutcome as Call};
         let before = std::mem::replace(&mut self.before, Totals::of(reading));
         push_bounded(&mut self.times, at, MOST_SAMPLES);
-        let calls = |outcomes: [Call; 2]| gain(&self.before.calls, &before.calls, outcomes.map(|it| it as usize));
-        self.calls.push([
-            ("answered", gain(&self.before.calls, &before.calls, [Call::Success as usize])),
-            ("stoodIn", calls([Call::Cache, Call::Fallback])),
-            ("failed", calls([Call::Failure, Call::Rejected])),
+        self.outages.prune(at, reading);
+
+        let calls = |outcome: CallOutcome| gain(&self.before.calls, &before.calls, [outcome as usize]);
+        let losses = std::mem::take(&mut self.losses);
+        let lost = |loss: Loss| Some(f64::from(losses[loss as usize]));
+        self.calls.push(vec![
+            ("answered", calls(CallOutcome::Success)),
+            ("stoodIn", lost(Loss::StoodIn)),
+            ("failed", lost(Loss::Failed)),
+            ("turnedAway", lost(Loss::TurnedAway)),
+            ("invalid", lost(Loss::Invalid)),
+            ("aborted", calls(CallOutcome::Aborted)),
         ]);
 
-        let providers = self.providers.iter_mut().zip(&reading.providers).zip(&before.providers);
-        for ((columns, (status, now)), (then, cost)) in providers {
-            let attempts =
-                |results: &[Attempt]| gain(&now.attempts, &then.attempts, results.iter().map(|&it| it as usize));
-            let faults =
-                [Attempt::ServerError, Attempt::NetworkError, Attempt::Timeout, Attempt::Denied, Attempt::BadRequest];
-            columns.push([
-                ("answered", attempts(&[Attempt::Success])),
-                ("rateLimited", attempts(&[Attempt::RateLimited])),
-                ("failed", attempts(&faults)),
-                ("limit", status.limits.rpm.map(|rpm| rpm / 60.0)),
-                ("queued", Some(status.queued.into())),
-                ("latency", mean_millis(&now.attempt_duration, &then.attempt_duration)),
-                ("wait", mean_millis(&now.queue_wait, &then.queue_wait)),
-                ("cost", status.usage.cost.zip(*cost).map(|(now, then)| now - then)),
-                // Also if it has closed again since.
-                (
-                    "open",
-                    Some(f64::from(status.state != CircuitState::Closed || now.circuit_opens > then.circuit_opens)),
-                ),
-            ]);
+        for (index, ((status, now), (then, cost))) in reading.providers.iter().zip(&before.providers).enumerate() {
+            self.providers[index].push(provider_row(status, now, then, *cost));
+            let since = self.quiet_since[index].unwrap_or(at);
+            self.quiet_since[index] = is_quiet(status, now, then).then_some(since);
         }
     }
 
@@ -136,6 +159,41 @@ impl<Cause: PartialEq> History<Cause> {
             None => push_bounded(&mut self.events, Line { note, first: at, last: at, count: 1 }, MOST_NOTES),
         }
     }
+}
+
+fn provider_row(status: &ProviderStatus, now: &Tally, then: &Tally, cost_then: Option<f64>) -> Row {
+    use AttemptResult::{BadRequest, Denied, NetworkError, RateLimited, ServerError, Success, Timeout};
+    let attempts =
+        |results: &[AttemptResult]| gain(&now.attempts, &then.attempts, results.iter().map(|&it| it as usize));
+    // Each model has a limit of its own, and the bars are of all models.
+    let limit = status.limits.rpm.filter(|_| status.lanes.len() <= 1).map(|rpm| rpm / 60.0);
+    let has_opened = now.circuit_opens > then.circuit_opens && status.lanes.len() <= 1;
+    let is_down = status.state == CircuitState::Open || status.health == HealthState::Unhealthy || has_opened;
+    vec![
+        ("answered", attempts(&[Success])),
+        ("rateLimited", attempts(&[RateLimited])),
+        ("failed", attempts(&[ServerError, NetworkError, Timeout, Denied])),
+        ("invalid", attempts(&[BadRequest])),
+        ("failovers", Some((now.failovers - then.failovers) as f64)),
+        ("limit", limit),
+        ("queued", Some(status.queued.into())),
+        ("inFlight", Some(status.in_flight.into())),
+        ("streaming", Some(now.open_streams.into())),
+        ("latency", mean_millis(&now.attempt_duration, &then.attempt_duration)),
+        ("wait", mean_millis(&now.queue_wait, &then.queue_wait)),
+        ("cost", status.usage.cost.zip(cost_then).map(|(now, then)| now - then)),
+        ("down", Some(f64::from(is_down))),
+    ]
+}
+
+/// Callers who give up, or time out, leave a hung provider with nothing in flight. It is no less quiet for that.
+fn is_quiet(status: &ProviderStatus, now: &Tally, then: &Tally) -> bool {
+    let unanswered = |tally: &Tally| {
+        tally.attempts[AttemptResult::Cancelled as usize] + tally.attempts[AttemptResult::Timeout as usize]
+    };
+    let heard = |tally: &Tally| tally.attempts.iter().sum::<u64>() - unanswered(tally) + tally.first_chunk.count;
+    let is_asked = status.in_flight > now.open_streams || unanswered(now) > unanswered(then);
+    is_asked && heard(now) == heard(then)
 }
 
 fn gain(now: &[u64], then: &[u64], indexes: impl IntoIterator<Item = usize>) -> Option<f64> {
@@ -159,7 +217,7 @@ mod tests {
     use super::*;
 
     fn note(name: &'static str) -> Note<()> {
-        Note { name, provider: Some(0), to: None, cause: None, status: None }
+        Note { name, provider: Some(0), model: None, to: None, cause: None, status: None, waited_for: None }
     }
 
     #[test]

@@ -3,6 +3,7 @@
 pub mod exposition;
 pub mod history;
 pub mod labels;
+pub mod outages;
 pub mod reading;
 pub mod tally;
 

@@ -68,6 +68,8 @@ pub struct Tally {
     pub failovers: u64,
     pub hedges: u64,
     pub circuit_opens: u64,
+    /// Streams that have begun and not ended.
+    pub open_streams: u32,
     pub call_duration: Histogram,
     pub attempt_duration: Histogram,
     pub queue_wait: Histogram,

@@ -1,52 +1,9 @@
-// Asks the server for its state each second and shows it. Names are only ever set as text.
+// Asks the server for its state each second and shows it.
 const REFRESH = 1000
 const PATIENCE = 4000
 
-/** @type {Record<string, [Tone, string]>} */
-const BADGES = {
-  closed: ['good', 'Circuit closed'],
-  halfOpen: ['warn', 'Half-open, down'],
-  open: ['bad', 'Circuit open'],
-  healthy: ['good', 'Healthy'],
-  degraded: ['warn', 'Degraded'],
-  unhealthy: ['bad', 'Unhealthy'],
-  unknown: ['idle', 'Not called yet'],
-}
-
-/** @param {string} selector @param {ParentNode} [within] */
-const find = (selector, within = document) => /** @type {HTMLElement} */ (within.querySelector(selector))
-
-/** @param {string} tag @param {object} properties @param {(Node | string)[]} children */
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties)
-  made.append(...children)
-  return made
-}
-
-/** @param {HTMLElement} target @param {Tone | false} [tone] */
-function toned(target, tone) {
-  if (tone) target.dataset.tone = tone
-  return target
-}
-
-/**
- * Leaves alone what has not changed, so that text can be selected and is not read out again.
- * @param {Element} parent @param {(Node | string)[]} children
- */
-function fill(parent, ...children) {
-  const next = /** @type {Element} */ (parent.cloneNode())
-  next.append(...children)
-  if (!next.isEqualNode(parent)) parent.replaceChildren(...next.childNodes)
-}
-
-/** @param {Element} list @param {Figure[]} figures */
-function showFigures(list, figures) {
-  const items = figures.map(([name, value, note, tone]) => {
-    const description = element('dd', {}, value, element('small', {}, note))
-    return toned(element('div', {}, element('dt', {}, name), description), tone)
-  })
-  fill(list, ...items)
-}
+/** @type {Record<Provider['state'], string>} */
+const CIRCUITS = { closed: 'Circuit closed since', halfOpen: 'Circuit half-open, opened', open: 'Circuit open since' }
 
 class ProviderCard {
   #card
@@ -64,12 +21,14 @@ class ProviderCard {
   /** @param {Snapshot} snapshot @param {number} index @param {number} seconds */
   show(snapshot, index, seconds) {
     const [provider, columns] = [snapshot.status.providers[index], snapshot.history.providers[index]]
-    const [[tone, circuit], [healthTone, health]] = [BADGES[provider.state], BADGES[provider.health]]
+    const { tone, badge } = conditionOf(snapshot, index)
     toned(this.#card, tone)
-    const since = snapshot.history.downSince[index] ?? provider.since
-    fill(toned(find('.circuit', this.#card), tone), `${circuit} since ${clock(since)}`)
-    fill(toned(find('.health', this.#card), healthTone), health)
-    showFigures(find('.figures', this.#card), providerFigures(provider, columns, seconds))
+    fill(toned(find('.condition', this.#card), tone), badge)
+    const outages = snapshot.history.outages.filter((outage) => outage.provider === index && provider.state !== 'closed')
+    const since = moment(Math.min(provider.since, ...outages.map((outage) => outage.since)), snapshot.now)
+    fill(find('.circuit', this.#card), `${CIRCUITS[provider.state]} ${since}`)
+    fill(find('.figures', this.#card), ...figureItems(providerFigures(provider, columns, seconds)))
+    fill(find('.lanes', this.#card), ...laneTable(provider, snapshot.now))
     for (const plot of this.#plots) plot.show(snapshot, columns, seconds)
   }
 
@@ -86,16 +45,6 @@ let callsPlot
 /** @type {Snapshot | undefined} */
 let latest
 
-/** @param {Snapshot} snapshot */
-function showEvents({ history, status }) {
-  const items = history.events.toReversed().sort((a, b) => b.last - a.last).map((line) => {
-    const [tone, text] = describeEvent(line, status.providers)
-    const repeats = element('small', {}, line.count > 1 ? `×${count(line.count)}` : '')
-    return toned(element('li', {}, element('time', {}, clock(line.last)), element('span', {}, text), repeats), tone)
-  })
-  fill(find('#events'), ...items)
-}
-
 function showLatest() {
   const snapshot = latest
   if (!snapshot) return
@@ -110,8 +59,9 @@ function showLatest() {
   for (const [index, card] of cards.entries()) card.show(snapshot, index, seconds)
   callsPlot ??= new Plot(find('#calls'), CALLS_PLOT)
   callsPlot.show(snapshot, snapshot.history.calls, seconds)
-  showFigures(find('#totals'), totalFigures(snapshot, seconds))
-  showEvents(snapshot)
+  fill(find('#totals'), ...figureItems(totalFigures(snapshot, seconds)))
+  fill(find('#panels'), ...panelSections(snapshot))
+  fill(find('#events'), ...eventItems(snapshot))
   fill(find('#updated'), `Updated ${clock(snapshot.now)}`)
 }
 
@@ -143,7 +93,7 @@ async function refresh() {
   setTimeout(refresh, REFRESH)
   document.body.classList.toggle('lost', typeof loaded === 'string')
   if (typeof loaded === 'string') {
-    const stale = latest ? ` What you see is from ${clock(latest.now)}.` : ''
+    const stale = latest ? ` What you see is from ${moment(latest.now, Date.now())}.` : ''
     return showVerdict('bad', 'Lost the server', `${loaded}${stale} Trying again every second.`)
   }
   latest = loaded

@@ -12,6 +12,9 @@ const CALLS_PLOT = {
     { column: 'answered', label: 'provider', colour: '--answered', look: 'solid' },
     { column: 'stoodIn', label: 'cache, fallback', colour: '--limited', look: 'striped' },
     { column: 'failed', label: 'error', colour: '--failed', look: 'barred' },
+    { column: 'turnedAway', label: 'turned away', colour: '--failed', look: 'striped' },
+    { column: 'aborted', label: 'cancelled', colour: '--muted', look: 'striped' },
+    { column: 'invalid', label: 'invalid', colour: '--muted', look: 'barred' },
   ],
 }
 
@@ -24,11 +27,19 @@ const PROVIDER_PLOTS = [
       { column: 'answered', label: 'answered', colour: '--answered', look: 'solid' },
       { column: 'rateLimited', label: '429', colour: '--limited', look: 'striped' },
       { column: 'failed', label: 'error', colour: '--failed', look: 'barred' },
+      { column: 'invalid', label: 'invalid', colour: '--muted', look: 'barred' },
       { column: 'limit', label: 'limit', colour: '--text', look: 'dashed' },
-      { column: 'open', label: 'circuit open', colour: '--shade', look: 'shade' },
+      { column: 'down', label: 'down', colour: '--shade', look: 'shade' },
     ],
   },
-  { title: 'Queue', format: count, series: [{ column: 'queued', label: 'calls', colour: '--muted', look: 'solid' }] },
+  {
+    title: 'Calls',
+    format: count,
+    series: [
+      { column: 'inFlight', label: 'in flight', colour: '--answered', look: 'solid' },
+      { column: 'queued', label: 'in queue', colour: '--limited', look: 'striped' },
+    ],
+  },
   {
     title: 'Time',
     format: duration,

@@ -1,5 +1,5 @@
-// Numbers and events in words.
-/* exported count, duration, money, clock, percent, describeEvent */
+// Numbers, times and names in words.
+/* exported count, duration, money, clock, dayOf, moment, percent, counted, clipped, listed, WAITS */
 
 /** @param {number} value */
 const count = (value) =>
@@ -21,46 +21,45 @@ function money(value) {
 /** @param {number} time */
 const clock = (time) => new Date(time).toLocaleTimeString('en-GB')
 
+/** Empty for today. @param {number} time @param {number} now */
+function dayOf(time, now) {
+  const isToday = new Date(time).toDateString() === new Date(now).toDateString()
+  return isToday ? '' : new Date(time).toLocaleDateString('en-GB', { day: 'numeric', month: 'short' })
+}
+
+/** @param {number} time @param {number} now */
+const moment = (time, now) => `${dayOf(time, now)} ${clock(time)}`.trim()
+
 /** Rounded down, so that one lost call in a million is not 100%. @param {number} part @param {number} whole */
 const percent = (part, whole) => (whole > 0 ? `${Math.floor((part / whole) * 1000) / 10}%` : '–')
 
-/** @type {Record<string, string>} */
-const CAUSES = {
-  EINVALID: 'invalid call',
-  EBADREQUEST: 'bad request',
-  ECONTEXT: 'prompt too long',
-  EFILTERED: 'content filter',
-  EAUTH: 'key refused',
-  ERATELIMIT: 'rate limit',
-  EQUOTA: 'no credit',
-  EUPSTREAM: 'server error',
-  ENETWORK: 'network error',
-  ETIMEDOUT: 'timeout',
-  ESTREAM: 'stream cut',
-  EOPENBREAKER: 'circuit open',
-  EQUEUEFULL: 'queue full',
+/** @param {number} value @param {string} noun */
+const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? '' : 's'}`
+
+/** Models and tenants may be named by an app's own users. @param {string} name */
+function clipped(name, most = 60) {
+  const letters = Array.from(name.slice(0, 2 * most + 2))
+  return letters.length > most ? `${letters.slice(0, most - 1).join('')}…` : name
 }
 
-/** @param {EventLine} line @param {Provider[]} providers @returns {[Tone, string]} */
-function describeEvent({ name, provider, to, cause, status }, providers) {
-  const [who, other] = [provider, to].map((index) => (index === null ? '' : providers[index].name))
-  const at = who && ` at ${who}`
-  /** @type {Record<string, [Tone, string]>} */
-  const lines = {
-    open: ['bad', `Circuit of ${who} opened`],
-    stillOpen: ['bad', `${who} is still down`],
-    close: ['good', `Circuit of ${who} closed`],
-    unhealthy: ['bad', `${who} is unhealthy`],
-    degraded: ['warn', `${who} is degraded`],
-    alert: ['warn', 'Alert raised'],
-    rateLimit: ['warn', `429 from ${who}`],
-    retry: ['idle', `Retry${at}`],
-    failover: ['idle', `Failover from ${who} to ${other}`],
-    cache: ['warn', 'Answered from the cache'],
-    fallback: ['warn', 'Answered by the fallback'],
-    failure: ['bad', `Call failed${at}`],
-    rejected: ['bad', `Call turned away${at}`],
-  }
-  const [tone, text] = lines[name]
-  return [tone, cause ? `${text}: ${CAUSES[cause] ?? cause}${status ? ` (${status})` : ''}` : text]
+/** Short enough for a phone, however many there are. @param {string[]} names */
+function listed(names) {
+  const [first, second] = names.map((name) => clipped(name, 40))
+  if (names.length > 2) return `${first} and ${names.length - 1} more`
+  return names.length === 2 ? `${first} and ${second}` : first
+}
+
+/** What holds a call at a provider. @type {Record<WaitReason, string>} */
+const WAITS = {
+  requests: 'its limit on requests',
+  tokens: 'its limit on tokens',
+  concurrency: 'its limit on calls at once',
+  givenRequests: 'your limits.rpm',
+  givenTokens: 'your limits.tpm',
+  givenConcurrency: 'your limits.maxConcurrent',
+  pause: 'the pause after a 429',
+  ramp: 'the slow start',
+  circuit: 'the outage',
+  backoff: 'the delay before a retry',
+  promptCache: 'the prompt cache',
 }

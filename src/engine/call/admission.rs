@@ -207,6 +207,9 @@ impl Providers for Survey<'_> {
         {
             candidate.probe(context, candidate.tolerance(context)).ask_if_silent();
         }
+        if !admits {
+            self.candidates[index].held_by = Some(WaitReason::Circuit);
+        }
         admits
     }
 
@@ -236,6 +239,7 @@ impl Providers for Survey<'_> {
                 return Room::Never;
             }
         };
+        candidate.held_by = Some(held.reason);
 
         let is_peer = |other: usize| self.candidates[other].provider.is_peer_of(&self.candidates[index].provider);
         let could_spill = !(0..self.candidates.len()).all(is_peer) && context.rules().strategy == Strategy::OnError;

@@ -11,6 +11,7 @@ use crate::engine::probe::Probe;
 use crate::engine::provider::{Provider, Route, RouteName};
 use crate::policy::breaker::Clearance;
 use crate::policy::limiter::Cost;
+use crate::policy::shedding::WaitReason;
 use crate::policy::silence::Tolerance;
 use crate::policy::streak::Streak;
 use crate::wire::repair::Repair;
@@ -33,6 +34,8 @@ pub struct Candidate {
     route: OnceLock<(Arc<Route>, Arc<Membership>)>,
     /// Its latest, or why it was ruled out.
     pub failure: Option<Box<Failure>>,
+    /// What last kept the call from being sent here.
+    pub held_by: Option<WaitReason>,
     /// Boxed, as most calls that wait have none.
     history: Option<Box<History>>,
 }
@@ -55,7 +58,7 @@ pub struct History {
 
 impl Candidate {
     pub fn new(provider: Arc<Provider>) -> Self {
-        Self { provider, route: OnceLock::new(), failure: None, history: None }
+        Self { provider, route: OnceLock::new(), failure: None, held_by: None, history: None }
     }
 
     pub fn history(&self) -> Option<&History> {

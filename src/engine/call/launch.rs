@@ -96,6 +96,7 @@ fn move_to(call: &mut Call, index: usize, purpose: Purpose, now: Instant) {
     candidates[left].leave(context, now, false);
     if purpose == Purpose::Failover {
         let (from, to) = (candidates[left].provider.name(), candidates[index].provider.name());
-        context.emit(Event::Failover { from, to, error: candidates[left].failure.as_deref() });
+        let (error, held_by) = (candidates[left].failure.as_deref(), candidates[left].held_by);
+        context.emit(Event::Failover { from, to, error, held_by });
     }
 }

@@ -9,6 +9,7 @@ use super::state::Call;
 use super::{settle, stored, verdict};
 use crate::engine::attempt::{AttemptError, Chunks, OpenStream};
 use crate::engine::failure::{Code, Failure};
+use crate::engine::report::StreamCount;
 use crate::engine::runtime::now;
 use crate::policy::failover::Blame;
 use crate::policy::timeout::Timeouts;
@@ -25,6 +26,7 @@ pub struct ReplyStream {
     stream: Box<OpenStream>,
     request_id: Option<String>,
     first_content: Instant,
+    _counted: StreamCount,
 }
 
 pub struct StreamEnd {
@@ -38,8 +40,8 @@ impl ReplyStream {
         let (now, context) = (now(), &call.context);
         sent.circuit.began_streaming(now);
         let provider = call.candidates[sent.candidate].provider.index;
-        context.reporter().tally(Some(provider), |tally| tally.first_chunk.record(now - context.given.started));
-        Box::new(Self { call, sent, stream, request_id, first_content: now })
+        let _counted = StreamCount::begin(context.reporter().clone(), provider, now - context.given.started);
+        Box::new(Self { call, sent, stream, request_id, first_content: now, _counted })
     }
 
     pub fn meta(&self) -> Meta {
@@ -87,7 +89,7 @@ impl ReplyStream {
     }
 
     pub async fn finish(self: Box<Self>) -> Result<StreamEnd, Box<Failed>> {
-        let Self { mut call, sent, stream, request_id, first_content } = *self;
+        let Self { mut call, sent, stream, request_id, first_content, .. } = *self;
         let (now, index) = (now(), sent.candidate);
         let (usage, completion) = match stream.finish() {
             Some(Ok(whole)) => whole,

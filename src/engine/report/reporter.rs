@@ -95,11 +95,25 @@ impl Reporter {
             stats.cache_hits += u64::from(outcome == CallOutcome::Cache);
             stats.fallbacks += u64::from(outcome == CallOutcome::Fallback);
         }
-        if let Some(history) = self.history.get() {
-            let note = timeline::note(CallOutcome::NAMES[outcome as usize], provider, Some(failure));
-            history.lock().note(epoch_millis(now), note, false);
-        }
+        self.note_failure(outcome, provider, failure);
         self.alerting(observer, || self.monitor.lock().record_call(now, provider, outcome, latency, queued));
+    }
+
+    /// A call that came after the shutdown. That is no trouble with a provider, so it raises no alert.
+    pub fn call_came_late(&self) {
+        {
+            let stats = &mut *self.stats.lock();
+            stats.fires += 1;
+            stats.rejects += 1;
+        }
+        self.tally(None, |tally| tally.calls[CallOutcome::Rejected as usize] += 1);
+        self.note_failure(CallOutcome::Rejected, None, &Failure::new(Code::Shutdown, ""));
+    }
+
+    fn note_failure(&self, outcome: CallOutcome, provider: Option<usize>, failure: &Failure) {
+        if let Some(history) = self.history.get() {
+            timeline::add_failure(&mut history.lock(), epoch_millis(now()), outcome, provider, failure);
+        }
     }
 
     /// Around the recording of a failure or a 429, which may raise the alert. A success never looks at it.

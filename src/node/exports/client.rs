@@ -119,6 +119,11 @@ impl Client {
     }
 
     #[napi(catch_unwind)]
+    pub fn count_late_call(&self) {
+        self.inner.count_late_call();
+    }
+
+    #[napi(catch_unwind)]
     pub fn keep_history(&self) {
         self.inner.keep_history();
     }
