@@ -108,6 +108,13 @@ test('the chat page', async (t) => {
     assert.deepEqual(await shown(), ['Once.'])
     assert.deepEqual([main.stats.received, main.stats.aborted], [received + 1, aborted])
     main.set({ reply: undefined })
+
+    main.script(400)
+    await field.fill('Refused at once?')
+    await button('Send').click()
+    assert.deepEqual(await shown(), ['The request was not accepted.'])
+    await button('Send').dispatchEvent('click', { detail: 2 })
+    assert.equal(await page.getByText('Refused at once?').count(), 1)
   })
 
   await t.test('the view follows the answer, but not while the customer has scrolled up', async () => {

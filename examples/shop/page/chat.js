@@ -28,6 +28,9 @@ function setBusy(isBusy) {
   send.ariaDisabled = log.ariaBusy = String(isBusy)
 }
 
+// A refusal may be back, and the question with it, before the second tap.
+send.addEventListener('click', (event) => event.detail > 1 && event.preventDefault())
+
 form.addEventListener('submit', async (event) => {
   event.preventDefault()
   const message = input.value.trim()

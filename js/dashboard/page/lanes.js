@@ -9,13 +9,15 @@ function limitsInWords({ rpm, tpm, maxConcurrent }) {
   return known.filter(Boolean).join(', ')
 }
 
-/** Nothing for one model that holds no call back, of which the figures say all. @param {Provider} provider @param {number} now */
-function laneTable({ lanes }, now) {
-  if (lanes.length <= 1 && !lanes[0]?.queued) return []
+/** @param {Provider} provider @param {Columns} columns @param {number} now */
+function laneTable({ lanes, queued }, columns, now) {
+  // Of a single model with no queue, the figures say all. The minute keeps the table from coming and going.
+  const hasQueue = queued + sum(columns, 60, 'queued') > 0
+  if (lanes.length < (hasQueue ? 1 : 2)) return []
   const rows = lanes.map((lane) => laneRow(lane, now))
   // The server lists them by their last use, which would make the rows jump.
   rows.sort((a, b) => Number(Boolean(b.tone)) - Number(Boolean(a.tone)) || a.cells[0].localeCompare(b.cells[0]))
-  const headings = ['Model', 'Limit', 'In queue', 'In flight', 'Held by', 'A new call waits']
+  const headings = ['Model', 'Limit', 'In queue', 'In flight', 'Held by', 'Expected wait']
   const more = rows.length > MOST_LANES ? [element('p', {}, `and ${rows.length - MOST_LANES} more`)] : []
   return [table(headings, rows.slice(0, MOST_LANES)), ...more]
 }

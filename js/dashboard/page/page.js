@@ -28,7 +28,7 @@ class ProviderCard {
     const since = moment(Math.min(provider.since, ...outages.map((outage) => outage.since)), snapshot.now)
     fill(find('.circuit', this.#card), `${CIRCUITS[provider.state]} ${since}`)
     fill(find('.figures', this.#card), ...figureItems(providerFigures(provider, columns, seconds)))
-    fill(find('.lanes', this.#card), ...laneTable(provider, snapshot.now))
+    fill(find('.lanes', this.#card), ...laneTable(provider, columns, snapshot.now))
     for (const plot of this.#plots) plot.show(snapshot, columns, seconds)
   }
 

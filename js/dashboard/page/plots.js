@@ -108,17 +108,19 @@ class Plot {
   #readout = element('div', { className: 'readout', hidden: true })
   /** As they are, not stacked. @type {Map<Series, (number | null)[]>} */
   #values = new Map()
+  /** The legend, in the order of the series. */
+  #keys
 
   /** @param {Element} parent @param {PlotKind} kind */
   constructor(parent, kind) {
     const { title, series, format } = (this.#kind = kind)
-    const keys = series.map(({ label, look, colour }) => {
+    this.#keys = series.map(({ label, look, colour }) => {
       const swatch = element('i', { className: look })
       swatch.style.setProperty('--colour', `var(${colour})`)
       return element('span', {}, swatch, label)
     })
     const canvas = element('div', { className: 'canvas', role: 'img', ariaLabel: `${title} over time` })
-    parent.append(element('figure', {}, element('figcaption', {}, element('b', {}, title), ...keys), canvas))
+    parent.append(element('figure', {}, element('figcaption', {}, element('b', {}, title), ...this.#keys), canvas))
     const shades = series.filter(({ look }) => look === 'shade')
     this.#layers = [...new Set([...shades, ...series.filter(isBar).reverse(), ...series])]
 
@@ -169,6 +171,9 @@ class Plot {
     const lines = this.#kind.series.filter((series) => series.look === 'dashed')
     const inView = (/** @type {number} */ value) => (value > ceiling ? null : value)
     for (const line of lines) drawn.set(line, drawn.get(line).map(inView))
+    for (const [index, series] of this.#kind.series.entries()) {
+      this.#keys[index].hidden = index > 0 && drawn.get(series).every((/** @type {number | null} */ it) => it === null)
+    }
     this.#plot.setData([starts, ...this.#layers.map((series) => drawn.get(series))])
   }
 
