@@ -23,6 +23,28 @@ describe('a fleet on Redis', { concurrency: 2 }, () => {
     assert.ok(took > 1900, `${took} ms`)
   })
 
+  fleetTest('it holds too where every request has another token, and no token reaches Redis', async (t) => {
+    const { redis, mock, members } = await setUp(t, 3, {}, { limits: { rpm: 1800 }, rotatesKey: true })
+    const took = await timed(() => burst(members, 20))
+    assert.ok(took > 1900, `${took} ms`)
+    assert.ok(new Set(mock.requests.map(({ headers }) => headers.authorization)).size > 30)
+    assert.doesNotMatch(await redis.cli('lrange', await redis.cli('randomkey'), 0, -1), /token-/)
+  })
+
+  fleetTest("one process's bad key opens no circuit for the others of its account", async (t) => {
+    const [redis, mock, backup] = await Promise.all([redisFor(t), mockFor(t, { apiKey: 'good' }), mockFor(t)])
+    const [bad, good] = await Promise.all(
+      ['bad', 'good'].map((apiKey) => {
+        const providers = [{ ...mock.endpoint, name: 'first', apiKey, account: 'org' }, backup.endpoint]
+        return startMember(t, { providers, redis: redis.url, circuitBreaker: { failureThreshold: 2, resetTimeout: 60_000 } })
+      }),
+    )
+    assertAnswered(await bad.series(3))
+    assert.equal((await bad.status()).providers[0].state, 'open')
+    await sleep(200)
+    assert.deepEqual((await good.series(3)).map(({ provider }) => provider), ['first', 'first', 'first'])
+  })
+
   fleetTest('a given tpm holds for the fleet as a whole', async (t) => {
     const reply = { content: 'ok', usage: { inputTokens: 500, outputTokens: 0 } }
     const { members } = await setUp(t, 3, { reply }, { limits: { tpm: 300_000 } })

@@ -12,7 +12,15 @@ const LINK = /\]\(<?([^\s)>]+)|^\[[^\]]+\]: +(\S+)|\b(?:src|href)="([^"]+)"/gm
 /** @type {Record<string, string>} */
 const EXTENSIONS = { js: 'js', javascript: 'js', mjs: 'js', cjs: 'js', ts: 'ts', typescript: 'ts' }
 /** Not installed: what a reader is leaving behind, and the SDKs whose types __test__/sdks checks. */
-const UNTYPED_PACKAGES = ['axios', 'opossum', '@anthropic-ai/sdk', '@google/genai']
+const UNTYPED_PACKAGES = [
+  'axios',
+  'opossum',
+  '@anthropic-ai/sdk',
+  '@google/genai',
+  '@azure/identity',
+  '@aws/bedrock-token-generator',
+  'google-auth-library',
+]
 /** A parameter without a type, which plain JavaScript has no place for. */
 const UNTYPED_PARAMETER = /js\(\d+,\d+\): error TS70(06|31):/
 

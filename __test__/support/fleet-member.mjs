@@ -2,7 +2,9 @@
 import { ProtectedClient } from 'llm-breakwater'
 import { postThrough } from './formats.mjs'
 
-const client = new ProtectedClient(JSON.parse(process.argv[2]))
+const { rotatesKey, ...given } = JSON.parse(process.argv[2])
+let tokens = 0
+const client = new ProtectedClient(rotatesKey ? { ...given, apiKey: () => `token-${process.pid}-${++tokens}` } : given)
 for (const name of ['redis', 'open', 'close'])
   client.on(name, ({ connected, reason }) => process.send({ event: { name, connected, reason } }))
 

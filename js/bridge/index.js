@@ -9,6 +9,7 @@ const { Outgoing } = require('./outgoing')
  * @typedef {object} Receiver
  * @property {(message: Message, attachment: any) => void} receive
  * @property {(error: unknown) => void} fail One of its messages could not be read, or `receive` threw.
+ * @property {{ thrownAt(asking: number): unknown }} [keys] A client's `apiKey` functions.
  */
 
 /** Between two messages, as src/node/outbox.rs writes them. */
@@ -43,6 +44,11 @@ class Bridge {
   addClient(id, client) {
     this.#clients.set(id, new WeakRef(client))
     this.#collected.register(client, id)
+  }
+
+  /** @param {number} id */
+  client(id) {
+    return this.#clients.get(id)?.deref()
   }
 
   hold() {
@@ -91,7 +97,7 @@ class Bridge {
     try {
       const message = /** @type {Message} */ (JSON.parse(json))
       receiver = this.receivers.get(message.id)
-      if (message.kind === 'event') receiver ??= this.#clients.get(message.client)?.deref()
+      if (message.kind === 'event' || message.kind === 'key') receiver ??= this.client(message.client)
       const { attachment } = message
       receiver?.receive(message, attachment === undefined ? undefined : this.native.takeAttachment(attachment))
     } catch (error) {

@@ -14,6 +14,8 @@ export interface Failure {
   errors: Failure[]
   exhausted: boolean
   stopsBatch: boolean
+  /** What an `apiKey` function of that client threw. */
+  cause?: { client: number; id: number } | null
 }
 
 /** `attachment` is the id to give `takeAttachment`, before the next `take`. */
@@ -24,13 +26,14 @@ export type Answer = Of<'answer', { meta: Meta; result?: any; isStream?: boolean
 /** `result` is the cached answer. */
 export type Failed = Of<'failed', { meta: Meta; failure: Failure; result?: any }>
 export type Event = Of<'event', { client: number; event: { name: string; detail: any } }>
+export type Key = Of<'key', { client: number; entry: number; asking: number }>
 export type Score = Of<'score', { result: any }>
 export type Head = { status: number; headers: [string, string][] }
 export type StreamOpened = Of<'streamOpened', { meta: Meta; head: Head | null }>
 export type Chunks = Of<'chunks', { bytes: number }>
 export type StreamEnded = Of<'streamEnded', { meta: Meta }>
 export type Go = Of<'go'>
-export type Message = Answer | Failed | Event | Score | StreamOpened | Chunks | StreamEnded | Go
+export type Message = Answer | Failed | Event | Key | Score | StreamOpened | Chunks | StreamEnded | Go
 
 export class Bridge {
   constructor(wake: () => void)
@@ -38,6 +41,8 @@ export class Bridge {
   setTraced(isTraced: boolean): void
   cancel(id: number): void
   reply(id: number, number: number): void
+  giveKey(asking: number, key: string): void
+  giveNoKey(asking: number, returned?: string): void
   take(): string | null
   takeAttachment(id: number): string | Float64Array | Uint8Array | null
 }

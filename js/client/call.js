@@ -54,6 +54,7 @@ class Call {
   receive(message, attachment) {
     this.trace?.receive(message)
     if (message.kind === 'event') return this.context.runInAsyncScope(() => this.session.receive(message, this.labels))
+    if (message.kind === 'key') return
     if (message.kind === 'score') return void this.context.runInAsyncScope(() => this.#score(message.result))
     if (message.kind === 'chunks') return this.channel?.push(attachment, message.bytes)
     if (message.kind === 'streamOpened') {

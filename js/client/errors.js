@@ -1,4 +1,5 @@
 'use strict'
+const { theBridge } = require('../bridge')
 
 /**
  * @import { Labels } from './labels'
@@ -59,6 +60,7 @@ function errorFrom(failure, labels) {
   const errors = failure.errors.length > 0 ? failure.errors.map((each) => errorFrom(each, labels)) : undefined
   const known = Object.entries({ code, attempts, provider, retryAfter, requestId, waitedFor, errors, ...labels })
   Object.assign(error, Object.fromEntries(known.filter(([, value]) => value !== null && value !== undefined)))
+  if (failure.cause) hide(error, 'cause', theBridge().client(failure.cause.client)?.keys?.thrownAt(failure.cause.id))
   return failure.error === null ? error : hide(error, 'error', failure.error)
 }
 

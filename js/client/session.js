@@ -6,6 +6,7 @@ const { setImmediate } = require('node:timers/promises')
 const native = require('../bridge/binding')
 const { Call } = require('./call')
 const { checked, cutOffError, errorFrom } = require('./errors')
+const { KeyFunctions } = require('./keys')
 const { emitSafely, warn } = require('./listeners')
 const { monitorOf } = require('../tools/monitor')
 const { theBridge } = require('../bridge')
@@ -47,11 +48,13 @@ class Session {
     this.emitter = emitter
     this.fallback = options?.fallback ?? (options?.circuitBreaker || undefined)?.fallback
     this.quality = typeof options?.quality === 'function' ? options.quality : undefined
+    this.keys = KeyFunctions.of(bridge.native, options)
     bridge.addClient(id, this)
   }
 
   /** @param {import('../bridge/native').Message} message @param {import('./labels').Labels} [labels] */
   receive(message, labels) {
+    if (message.kind === 'key') return this.keys?.ask(message)
     if (message.kind !== 'event' || this.emitter.listenerCount(message.event.name) === 0) return
     const { name, detail } = message.event
     if (name === 'alert') return emitSafely(this.emitter, name, monitorOf(this.native).getReport())

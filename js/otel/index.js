@@ -11,7 +11,13 @@ const { name: NAME, version: VERSION } = require('../../package.json')
  */
 
 /** Where the conventions' name differs from ours. @type {Record<string, string>} */
-const PROVIDER_NAMES = { azure: 'azure.ai.openai', gemini: 'gcp.gemini', mistral: 'mistral_ai' }
+const PROVIDER_NAMES = {
+  azure: 'azure.ai.openai',
+  bedrock: 'aws.bedrock',
+  gemini: 'gcp.gemini',
+  mistral: 'mistral_ai',
+  vertex: 'gcp.vertex_ai',
+}
 
 /** @param {TracedCall} call @param {string} [model] */
 const spanName = ({ operation }, model) => (model ? `${operation} ${model}` : operation)

@@ -8,6 +8,8 @@ export function startMockProvider(options?: MockOptions): Promise<MockProvider>
 export interface MockOptions extends Behaviour {
   /** Given, any other key gets a 401. Otherwise every key is accepted. */
   apiKey?: string
+  /** Decides in place of `apiKey`, as for tokens that expire. */
+  acceptsKey?: (key: string) => boolean
   /** For `endpoint` and /models. Requests may name any model. Default 'mock-model'. */
   model?: string
   /** Refuses what each API's real provider is known to refuse, such as a tool result with no call, or another mock's signature. */

@@ -19,8 +19,9 @@ const POLL_MS = 2
  */
 async function startMockProvider(options = {}) {
   checkOptions(options)
-  const { apiKey, model = 'mock-model', record = 1000, port = 0, tls, strict = false, ...behaviour } = options
-  const provider = new Provider({ apiKey, model, record: record || 0, strict })
+  const { apiKey, acceptsKey, model = 'mock-model', record = 1000, port = 0, tls, strict = false, ...behaviour } = options
+  const isItsKey = apiKey === undefined ? undefined : (/** @type {string} */ key) => key === apiKey
+  const provider = new Provider({ acceptsKey: acceptsKey ?? isItsKey, model, record: record || 0, strict })
   provider.set(behaviour)
 
   const server = tls ? https.createServer(tls) : http.createServer()

@@ -4,7 +4,7 @@
 /** @import { Behaviour, MockOptions, Reply, ReplyOptions } from './index.js' */
 
 const BEHAVIOUR = ['reply', 'latency', 'refusalDelay', 'chunkDelay', 'limits', 'outage', 'contextWindow', 'apis', 'thinking', 'promptCache']
-const OPTIONS = [...BEHAVIOUR, 'apiKey', 'model', 'record', 'port', 'tls', 'strict']
+const OPTIONS = [...BEHAVIOUR, 'apiKey', 'acceptsKey', 'model', 'record', 'port', 'tls', 'strict']
 const APIS = ['chat', 'responses', 'messages', 'gemini', 'embeddings', 'models']
 const LIMITS = ['rpm', 'burst', 'tpm', 'tokensLeft', 'window', 'maxConcurrent', 'headers', 'retryAfter']
 const FAULTS = ['reset', 'hang', 'stall', 'cut', 'end', 'error']

@@ -14,6 +14,7 @@ const { ResponseStore } = require('./response-store.js')
 const { responses } = require('./responses.js')
 const { Signer } = require('./signer.js')
 const { strictRefusal } = require('./strict/index.js')
+const { asMessages, prediction } = require('./vertex.js')
 
 /** @import { IncomingMessage, ServerResponse } from 'node:http' */
 /** @import { Account, Api } from './api.js' */
@@ -59,24 +60,26 @@ class Provider {
   /** @type {Account} */
   #account
   #isStrict
-  #apiKey
+  #acceptsKey
   #record
   /** @type {[ending: string, api: Api][]} */
   #routes
 
-  /** @param {{ apiKey?: string, model: string, record: number, strict: boolean }} options */
-  constructor({ apiKey, model, record, strict }) {
+  /** @param {{ acceptsKey?: (key: string) => boolean, model: string, record: number, strict: boolean }} options */
+  constructor({ acceptsKey, model, record, strict }) {
     // A strict mock must not mistake another's ids for its own.
     const idSuffix = strict ? `x${randomBytes(6).toString('hex')}` : ''
     this.#account = { idSuffix, signer: new Signer(), responses: new ResponseStore(record) }
     this.#isStrict = strict
-    this.#apiKey = apiKey
+    this.#acceptsKey = acceptsKey
     this.#record = record
     this.#routes = [
       ['/chat/completions', chat],
       ['/embeddings', embeddings],
       ['/responses', responses],
       ['/messages', messages],
+      [':rawPredict', prediction],
+      [':streamRawPredict', prediction],
       [':generateContent', gemini],
       [':streamGenerateContent', gemini],
       ['/models', models(model)],
@@ -133,15 +136,15 @@ class Provider {
 
   /** @param {MockRequest} request */
   #checkKey({ headers }) {
-    if (this.#apiKey === undefined) return
+    if (!this.#acceptsKey) return
     const keys = [headers.authorization?.replace(/^Bearer /, ''), headers['x-api-key'], headers['api-key'], headers['x-goog-api-key']]
-    if (!keys.includes(this.#apiKey)) return { status: 401 }
+    if (!keys.some((key) => typeof key === 'string' && this.#acceptsKey?.(key))) return { status: 401 }
   }
 
   /** Comes before the script, so that no scripted answer hides a request that is wrong. @param {MockRequest} request */
   #checkApi(request) {
     if (request.api && this.#behaviour.apis?.includes(request.api) === false) return notServed(request)
-    if (this.#isStrict) return strictRefusal(request, this.#account)
+    if (this.#isStrict) return strictRefusal(asMessages(request), this.#account)
   }
 
   /** @param {MockRequest} request */

@@ -14,7 +14,7 @@ use super::config::ProviderConfig;
 use super::failure::{Code, Failure, Outcome};
 use crate::net::{HttpRequest, Transport};
 use crate::wire::digest::{Digest, digest};
-use crate::wire::headers::{LIST_HEADERS, is_credential, names_a_secret};
+use crate::wire::headers::{KEY_HEADERS, LIST_HEADERS, is_credential, names_a_secret};
 use crate::wire::sdk::UPLOAD;
 use crate::wire::{Prepared, Request, catalog};
 
@@ -26,8 +26,8 @@ const RECHECK_RESPONSES: Duration = Duration::from_secs(3600);
 pub struct Endpoint {
     pub config: ProviderConfig,
     pub transport: Arc<dyn Transport>,
-    /// The first path that was asked for, which nearly every later request has too.
-    usual_url: OnceLock<(Cow<'static, str>, Url)>,
+    /// The first root and path that were asked for, which nearly every later request has too.
+    usual_url: OnceLock<(String, Cow<'static, str>, Url)>,
     /// When the host last answered as chat what it had refused at /responses.
     lacked_responses: Mutex<Option<Instant>>,
 }
@@ -49,14 +49,22 @@ impl Endpoint {
         *self.lacked_responses.lock() = Some(now);
     }
 
+    /// Whether the call brings a key in place of the provider's. A cloud takes one in any of several headers.
+    pub fn is_key_replaced(&self, prepared: &Prepared, call_headers: &HeaderMap) -> bool {
+        let is_cloud = self.config.dialect.profile.cloud.is_some();
+        let replaces =
+            |name| name == prepared.key_header.name || (is_cloud && KEY_HEADERS.contains(&HeaderName::as_str(name)));
+        call_headers.keys().any(replaces)
+    }
+
     /// The call's headers replace the provider's, and those the format's.
-    pub async fn http_request(
+    pub fn http_request(
         &self,
+        secret: Option<&str>,
         request: &Request,
         prepared: &Prepared,
         call_headers: &HeaderMap,
     ) -> Outcome<HttpRequest> {
-        let secret = self.config.credentials.secret().await?;
         let mut headers = HeaderMap::with_capacity(8);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(USER_AGENT, HeaderValue::from_static(concat!("llm-breakwater/", env!("CARGO_PKG_VERSION"))));
@@ -66,7 +74,7 @@ impl Endpoint {
         }
         if let Some(secret) = secret {
             let unusable = |_| Failure::at(&self.config.name, Code::Auth, "has a key that no header can hold");
-            let mut value = HeaderValue::try_from([prepared.key_header.scheme, &secret].concat()).map_err(unusable)?;
+            let mut value = HeaderValue::try_from([prepared.key_header.scheme, secret].concat()).map_err(unusable)?;
             value.set_sensitive(true);
             headers.insert(prepared.key_header.name.clone(), value);
         }
@@ -80,23 +88,30 @@ impl Endpoint {
                 headers.append(name, value.clone());
             }
         }
-        let url = || join(&self.config.base_url, prepared.foreign_base_ending, &prepared.path);
-        let (usual_path, usual_url) = self.usual_url.get_or_init(|| (prepared.path.clone(), url()));
+        let (base, path) = (&self.config.base_url, &prepared.path);
+        let root = self.config.dialect.root(base, prepared);
+        let (usual_root, usual_path, usual_url) =
+            self.usual_url.get_or_init(|| (root.to_string(), path.clone(), join(base, &root, path)));
+        let is_usual = *usual_root == root && usual_path == path;
         Ok(HttpRequest {
             method: prepared.method.clone(),
-            url: if *usual_path == prepared.path { usual_url.clone() } else { url() },
+            url: if is_usual { usual_url.clone() } else { join(base, &root, path) },
             headers,
             body: prepared.body.clone(),
             is_repeatable: request.is_repeatable(),
         })
     }
 
-    /// Names the limit that calls draw on: the base URL, the model and section there, and all credentials.
+    /// Names the limit that calls draw on: the base URL, the model and section there, and the account or else all
+    /// credentials.
     pub fn lane_key(&self, [model, section]: [&str; 2], call_headers: &HeaderMap) -> Digest {
         let key_header = self.config.dialect.key_header();
-        let mut account = self.config.credentials.account().as_bytes();
+        let named = self.config.account.as_ref().map(|name| format!("account {name}"));
+        let mut account = named.as_deref().unwrap_or(self.config.credentials.account()).as_bytes();
+        // A named account stands for all of the provider's own credentials, but not for a call's.
+        let counts = |name: &HeaderName| is_credential(name) && (named.is_none() || call_headers.contains_key(name));
         let mut others = Vec::new();
-        for (name, value) in self.headers_sent(call_headers).filter(|(name, _)| is_credential(name)) {
+        for (name, value) in self.headers_sent(call_headers).filter(|(name, _)| counts(name)) {
             let value = value.as_bytes();
             if *name == key_header.name {
                 account = value.strip_prefix(key_header.scheme.as_bytes()).unwrap_or(value);
@@ -143,10 +158,9 @@ pub fn parse_base_url(text: &str) -> Result<Url, &'static str> {
     Ok(url)
 }
 
-fn join(base: &Url, without_ending: &str, path: &str) -> Url {
-    let (mut url, root) = (base.clone(), base.path().trim_end_matches('/'));
+fn join(base: &Url, root: &str, path: &str) -> Url {
+    let mut url = base.clone();
     let (path, query) = path.split_once('?').unwrap_or((path, ""));
-    let root = root.strip_suffix(without_ending).unwrap_or(root);
     url.set_path(&match (path.strip_prefix(UPLOAD), root.rsplit_once('/')) {
         (Some(rest), Some((before, version))) => format!("{before}{UPLOAD}{version}/{rest}"),
         _ => [root, path].concat(),
@@ -176,7 +190,8 @@ mod tests {
                 "https://h.test/d/x/chat/completions?api-version=1",
             ),
         ] {
-            assert_eq!(join(&parse_base_url(given).unwrap(), "", "/chat/completions").as_str(), expected);
+            let base = parse_base_url(given).unwrap();
+            assert_eq!(join(&base, base.path().trim_end_matches('/'), "/chat/completions").as_str(), expected);
         }
         for wrong in ["h.test/v1", "localhost:8080", "ftp://h.test", "https://me:secret@h.test"] {
             assert!(parse_base_url(wrong).is_err(), "{wrong}");

@@ -67,6 +67,17 @@ pub struct Failure {
     pub errors: Vec<Failure>,
     pub exhausted: bool,
     pub stops_batch: bool,
+    pub cause: Option<Cause>,
+    /// No key was to be had. That is an outage of the provider, but for this client only.
+    #[serde(skip)]
+    pub lacks_key: bool,
+}
+
+/// An error of the user's own code, which its client keeps under `id`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Cause {
+    pub client: u32,
+    pub id: u32,
 }
 
 /// Boxed, as it sits in the state of every waiting call.
@@ -87,6 +98,8 @@ impl Failure {
             errors: Vec::new(),
             exhausted: false,
             stops_batch: false,
+            cause: None,
+            lacks_key: false,
         })
     }
 
@@ -94,6 +107,10 @@ impl Failure {
         let mut failure = Self::new(code, format!("{provider} {what}"));
         failure.provider = Some(provider.clone());
         failure
+    }
+
+    pub fn is_callers(&self) -> bool {
+        self.code.is_callers() && !self.lacks_key
     }
 
     pub fn invalid(message: String) -> Box<Self> {

@@ -10,6 +10,7 @@ mod credentials;
 mod event;
 mod waiter;
 
+mod changing_key;
 pub mod config;
 
 mod cache;
@@ -36,9 +37,10 @@ mod client;
 
 pub use batch::Batch;
 pub use call::{Answer, CallRequest, Chunks, Failed, Meta, Reply, ReplyStream, Scorer, Source, StreamEnd};
+pub use changing_key::{ChangingKey, KeySource};
 pub use client::Client;
-pub use credentials::{Credentials, FixedKey};
+pub use credentials::{Credentials, FixedKey, KeyError, check_key};
 pub use endpoint::parse_base_url;
 pub use event::{AttemptEnd, AttemptStart, Event, Observer, Purpose};
-pub use failure::{Code, Failure};
+pub use failure::{Cause, Code, Failure};
 pub use status::{Stats, Status};

@@ -91,7 +91,7 @@ impl Probe {
             (Some(trial), None) => trial.succeeded(now, None),
             (Some(trial), Some(error)) => {
                 let failure = error.describe(&provider.endpoint, &options.headers, &request);
-                trial.faulted(now, &failure, false, false);
+                trial.faulted(now, &failure, failure.lacks_key, false);
             }
             (None, None) => provider.update(&route, &**observer, now, None, |state, _| state.silence.heard(now)),
             (None, Some(_)) => {}

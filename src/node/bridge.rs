@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::{AbortHandle, yield_now};
 
+use super::askings::Askings;
 use super::message::Message;
 use super::outbox::{Delivery, Outbox};
 use crate::engine::{Code, Failure, Meta, runtime};
@@ -29,6 +30,7 @@ struct Running {
 
 #[derive(Default)]
 pub struct Bridge {
+    pub askings: Arc<Askings>,
     placeholder: String,
     is_traced: AtomicBool,
     is_closed: AtomicBool,

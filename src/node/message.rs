@@ -53,6 +53,12 @@ pub enum Message<'a> {
         client: u32,
         event: Event<'a>,
     },
+    /// Asks the `apiKey` function of this entry.
+    Key {
+        client: u32,
+        entry: usize,
+        asking: u32,
+    },
     /// Asks for the user's quality score.
     Score {
         #[serde(skip)]
@@ -100,7 +106,7 @@ impl Message<'_> {
             Self::Score { json } => (Some(json), None),
             Self::Chunks { chunks, .. } => (None, Some(chunks)),
             Self::StreamEnded { completion, .. } => (None, completion.map(Attachment::Text)),
-            Self::Event { .. } | Self::StreamOpened { .. } | Self::Go => (None, None),
+            Self::Event { .. } | Self::Key { .. } | Self::StreamOpened { .. } | Self::Go => (None, None),
         };
         out.push_str(&object[..object.len() - 1]);
         if attachment.is_some() {

@@ -22,6 +22,12 @@ pub static APIS: &[Api] = &[
     Api { name: "gemini", formats: &[&Gemini] },
 ];
 
+impl Api {
+    pub(super) fn is_messages(&self) -> bool {
+        self.formats[0].name() == Messages.name()
+    }
+}
+
 pub fn formats() -> impl Iterator<Item = &'static dyn Format> {
     APIS.iter().flat_map(|api| api.formats).copied()
 }

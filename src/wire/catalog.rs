@@ -3,10 +3,14 @@
 //! "OpenAI-compatible" providers each refuse something that the others take. Without this table a failover would
 //! turn one provider's outage into the next one's 400.
 
+use super::cloud::Cloud;
+
 #[derive(Debug)]
 pub struct Profile {
     pub name: &'static str,
+    /// Empty for a cloud, where it holds the user's resource or region.
     pub base_url: &'static str,
+    pub cloud: Option<Cloud>,
     /// The environment variables that usually hold its key, in the order to try them.
     pub key_variables: &'static [&'static str],
     /// The name of its entry in `APIS`.
@@ -116,6 +120,7 @@ pub(super) const TO_MAX_COMPLETION_TOKENS: (&str, &str) = ("max_tokens", "max_co
 const PLAIN: Profile = Profile {
     name: "generic",
     base_url: "",
+    cloud: None,
     key_variables: &[],
     api: "openai",
     also_speaks: &[],
@@ -143,16 +148,9 @@ const PLAIN: Profile = Profile {
 static GENERIC: Profile = PLAIN;
 
 /// Not asked for usage, nor always given the cap's new name: old `api-version`s refuse both.
-static AZURE: Profile = Profile { name: "azure", serves_responses: true, tool_ids: ToolIds::UpTo40, ..PLAIN };
-const AZURE_DOMAINS: [&str; 5] = [
-    ".openai.azure.com",
-    ".openai.azure.us",
-    ".cognitiveservices.azure.com",
-    ".services.ai.azure.com",
-    ".api.cognitive.microsoft.com",
-];
+const AZURE: Profile = Profile { name: "azure", serves_responses: true, tool_ids: ToolIds::UpTo40, ..PLAIN };
 
-static NAMED: [Profile; 8] = [
+static NAMED: [Profile; 11] = [
     Profile {
         name: "openai",
         base_url: "https://api.openai.com/v1",
@@ -235,6 +233,25 @@ static NAMED: [Profile; 8] = [
         is_gateway: true,
         ..PLAIN
     },
+    Profile { cloud: Some(Cloud::Azure), key_variables: &["AZURE_OPENAI_API_KEY"], ..AZURE },
+    Profile {
+        name: "bedrock",
+        cloud: Some(Cloud::Bedrock),
+        key_variables: &["AWS_BEARER_TOKEN_BEDROCK"],
+        serves_responses: true,
+        usage_on_request: true,
+        ..PLAIN
+    },
+    Profile {
+        name: "vertex",
+        cloud: Some(Cloud::Vertex),
+        also_speaks: &["gemini"],
+        omits: &[BOOKKEEPING, OPENAI_ONLY, &["prediction"]],
+        omits_values: &[NEUTRAL],
+        usage_on_request: true,
+        tool_turn_proof: Some(ToolTurnProof::ThoughtSignature),
+        ..PLAIN
+    },
 ];
 
 impl Profile {
@@ -255,7 +272,8 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 /// `host` has no port. One that is not known gets a profile that changes nothing.
 pub fn by_host(host: &str) -> &'static Profile {
     let host = host.trim_end_matches('.').to_ascii_lowercase();
-    if AZURE_DOMAINS.iter().any(|domain| host.ends_with(domain)) {
+    // Its quirks only. Paths and headers stay as they were given, unless the cloud is named.
+    if Cloud::Azure.owns(&host) {
         return &AZURE;
     }
     // A subdomain is a region of the same service, as in eu.api.openai.com and api.eu.mistral.ai.
@@ -273,7 +291,7 @@ mod tests {
 
     #[test]
     fn a_base_url_finds_the_same_profile_as_the_name() {
-        for name in names() {
+        for name in names().filter(|name| by_name(name).unwrap().cloud.is_none()) {
             let url = url::Url::parse(by_name(name).unwrap().base_url).unwrap();
             assert_eq!(by_host(url.host_str().unwrap()).name, name);
         }

@@ -8,16 +8,19 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use http::{HeaderMap, Method};
 use serde_json::{Map, Value};
+use url::Url;
 
 use super::apis::{APIS, Api};
 use super::body::Body;
 use super::catalog::{Profile, VENDORS_OWN};
 use super::chat::Chat;
+use super::cloud::{self, Cloud};
 use super::defaults;
 use super::edits::Edits;
 use super::embeddings::Embeddings;
 use super::format::{Format, KeyHeader, Target, Translator, Written};
 use super::json::tree;
+use super::messages::Messages;
 use super::models::Model;
 use super::neutral::Untranslatable;
 use super::reader::Reader;
@@ -32,6 +35,10 @@ pub struct Dialect {
     pub defaults: Map<String, Value>,
     /// The host has answered 404 to /responses.
     lacks_responses: bool,
+    /// The key is one that expires, which Azure takes in another header than its own keys.
+    pub has_token: bool,
+    /// A cloud with no `api` given.
+    picks_by_model: bool,
 }
 
 /// A request as one provider gets it. Cheap to clone.
@@ -40,8 +47,6 @@ pub struct Prepared {
     pub method: Method,
     /// Under the base URL. May hold a query.
     pub path: Cow<'static, str>,
-    /// An ending that the base URL loses first, if it has it.
-    pub foreign_base_ending: &'static str,
     /// The format's own, and those that the caller's SDK sent for it.
     pub headers: HeaderMap,
     pub key_header: KeyHeader,
@@ -54,8 +59,31 @@ pub struct Prepared {
 impl Dialect {
     /// With no `api`, the profile's own.
     pub fn new(api: Option<&'static Api>, profile: &'static Profile, defaults: Map<String, Value>) -> Self {
+        let picks_by_model = api.is_none() && profile.cloud.is_some();
         let api = api.or_else(|| APIS.iter().find(|api| api.name == profile.api)).unwrap_or(&APIS[0]);
-        Self { api, profile, defaults, lacks_responses: false }
+        let lacks_responses = profile.cloud == Some(Cloud::Vertex) && api.name == profile.api;
+        Self { api, profile, defaults, lacks_responses, has_token: false, picks_by_model }
+    }
+
+    /// How it speaks for `model`: the clouds serve Claude as Messages only.
+    pub fn for_model(&self, model: Option<&str>, request: &Request) -> Cow<'_, Self> {
+        let is_claude = || match request.verbatim() {
+            Some(_) => request.is_in(&Messages),
+            None => model.or(request.model()).is_some_and(|model| model.to_ascii_lowercase().contains("claude")),
+        };
+        match APIS.iter().find(|api| self.picks_by_model && api.is_messages() && is_claude()) {
+            Some(api) => Cow::Owned(Self { api, picks_by_model: false, ..self.clone() }),
+            None => Cow::Borrowed(self),
+        }
+    }
+
+    /// The part of the URL's path that stands before `prepared.path`.
+    pub fn root<'a>(&self, base: &'a Url, prepared: &Prepared) -> Cow<'a, str> {
+        let (format, given) = (prepared.reader.format, base.path().trim_end_matches('/'));
+        match self.profile.cloud {
+            Some(cloud) => cloud.root(base, format),
+            None => given.strip_suffix(format.foreign_base_ending()).unwrap_or(given).into(),
+        }
     }
 
     /// The same provider, should it turn out to lack /responses. `None` if it has nothing else.
@@ -71,10 +99,20 @@ impl Dialect {
 
     /// Writes the request with `model` in place of its own. The body is not copied if nothing changes.
     pub fn prepare(&self, request: &Request, model: Option<&str>) -> Result<Prepared, Untranslatable> {
+        if let Cow::Owned(dialect) = self.for_model(model, request) {
+            return dialect.prepare(request, model);
+        }
         let own = request.format();
         if let Some(verbatim) = request.verbatim() {
             let format = if self.speaks(own) { own } else { self.api.formats[0] };
-            let prepared = self.start(request, format, verbatim.path.clone().into());
+            let mut prepared = self.start(request, format, verbatim.path.clone().into());
+            if self.predicts(format) && verbatim.path.starts_with("/messages/count_tokens") {
+                let body = Body::parse(String::from_utf8_lossy(&verbatim.body).into()).map_err(Untranslatable)?;
+                let mut edits = Edits::of(&body);
+                cloud::move_version(&mut prepared.headers, &mut edits);
+                let path = cloud::prediction_path("count-tokens", false).into();
+                return Ok(Prepared { path, body: edits.into_bytes(), ..prepared });
+            }
             return Ok(Prepared { method: verbatim.method.clone(), body: verbatim.body.clone(), ..prepared });
         }
         let usual = if self.speaks(own) { own } else { self.api.formats[0] };
@@ -131,11 +169,19 @@ impl Dialect {
     }
 
     pub fn key_header(&self) -> KeyHeader {
-        self.api.formats[0].key_header()
+        self.key_header_of(self.api.formats[0])
+    }
+
+    fn key_header_of(&self, format: &dyn Format) -> KeyHeader {
+        self.profile.cloud.map_or_else(|| format.key_header(), |cloud| cloud.key_header(format, self.has_token))
+    }
+
+    fn predicts(&self, format: &dyn Format) -> bool {
+        self.profile.cloud.is_some_and(|cloud| cloud.predicts(format))
     }
 
     fn speaks(&self, format: &dyn Format) -> bool {
-        let also = APIS.iter().filter(|api| self.profile.also_speaks.contains(&api.name));
+        let also = APIS.iter().filter(|api| self.profile.also_speaks.contains(&api.name) && !self.api.is_messages());
         let is_listed = also.chain([self.api]).flat_map(|api| api.formats).any(|own| own.name() == format.name());
         is_listed && !(self.lacks_responses && format.name() == Responses.name())
     }
@@ -152,9 +198,8 @@ impl Dialect {
         Prepared {
             method: Method::POST,
             path,
-            foreign_base_ending: format.foreign_base_ending(),
             headers,
-            key_header: format.key_header(),
+            key_header: self.key_header_of(format),
             body: Bytes::new(),
             omitted: Vec::new(),
             reader: Reader { request: request.clone(), format, hides_usage },
@@ -197,6 +242,11 @@ impl Dialect {
             defaults::apply(&self.defaults, &mut edits, request.operation());
         }
         format.fit(&mut edits, &target)?;
+        if self.predicts(format) {
+            edits.remove("model");
+            cloud::move_version(&mut prepared.headers, &mut edits);
+            prepared.path = cloud::prediction_path(model_name.unwrap_or_default(), is_stream).into();
+        }
         prepared.omitted.extend(edits.take_omitted());
         prepared.body = edits.into_bytes();
         Ok(prepared)

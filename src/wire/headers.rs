@@ -10,6 +10,8 @@ const OTHER_KEYS: [&str; 2] = ["idempotency", "cache"];
 /// Not secret, but they choose whose account and limit a call uses.
 const ACCOUNT_HEADERS: [&str; 3] = ["openai-organization", "openai-project", "anthropic-workspace-id"];
 const SECRET_WORDS: [&str; 6] = ["auth", "key", "token", "secret", "cookie", "password"];
+/// Where the formats and the clouds take their keys.
+pub const KEY_HEADERS: [&str; 4] = ["authorization", "api-key", "x-api-key", "x-goog-api-key"];
 /// Lists, to which an endpoint and a request may each add.
 pub const LIST_HEADERS: [&str; 1] = ["anthropic-beta"];
 /// The transport writes these itself; a stale copy from an incoming request would corrupt the call.

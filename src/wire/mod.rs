@@ -7,6 +7,7 @@ mod body;
 pub mod catalog;
 mod chat;
 pub mod classify;
+mod cloud;
 mod defaults;
 mod dialect;
 pub mod digest;

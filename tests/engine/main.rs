@@ -2,6 +2,7 @@
 
 mod batches;
 mod circuits;
+mod keys;
 mod overload;
 mod pools;
 mod queue;

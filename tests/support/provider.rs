@@ -22,6 +22,7 @@ pub struct Arrival {
     /// Seconds since the provider was made.
     pub at: f64,
     pub model: String,
+    pub key: String,
     /// The last message.
     pub prompt: String,
     pub is_stream: bool,
@@ -105,11 +106,13 @@ impl Transport for Scripted {
     fn send(&self, request: HttpRequest) -> BoxFuture<'static, Result<HttpReply, NetError>> {
         let body: Value = serde_json::from_slice(&request.body).unwrap_or_default();
         let last_message = body["messages"].as_array().and_then(|messages| messages.last());
+        let key = request.headers.get("authorization").and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
         let mut arrivals = self.arrivals.lock();
         let arrival = Arrival {
             number: arrivals.len(),
             at: self.started.elapsed().as_secs_f64(),
             model: body["model"].as_str().unwrap_or_default().into(),
+            key: key.unwrap_or_default().into(),
             prompt: last_message.and_then(|message| message["content"].as_str()).unwrap_or_default().into(),
             is_stream: body["stream"] == true,
             is_probe: body["max_tokens"] == 1,

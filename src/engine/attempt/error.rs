@@ -1,9 +1,11 @@
 //! How an attempt fails, in the terms of the failover rules and in the words that the caller sees.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderMap;
 
+use crate::engine::credentials::KeyError;
 use crate::engine::endpoint::Endpoint;
 use crate::engine::failure::{Code, Failure};
 use crate::monitor::millis;
@@ -18,6 +20,11 @@ pub enum AttemptError {
     Net(NetError),
     /// No secret was to be had, so nothing was sent.
     Credentials(Box<Failure>),
+    /// The attempt's own time ran out while it waited for its secret.
+    KeyTimedOut {
+        limit: Duration,
+        was_frozen: bool,
+    },
     /// A stream ended before its answer did.
     Cut,
     TimedOut {
@@ -30,6 +37,8 @@ pub struct Refused {
     pub refusal: Box<Refusal>,
     pub signals: Signals,
     pub request_id: Option<String>,
+    /// The one that was sent. A key that changes may have forgotten it by now.
+    pub secret: Option<Arc<str>>,
 }
 
 impl From<NetError> for AttemptError {
@@ -41,9 +50,12 @@ impl From<NetError> for AttemptError {
 impl From<StreamError> for AttemptError {
     fn from(error: StreamError) -> Self {
         match error {
-            StreamError::Refused(refusal) => {
-                Self::Refused(Box::new(Refused { refusal, signals: Signals::default(), request_id: None }))
-            }
+            StreamError::Refused(refusal) => Self::Refused(Box::new(Refused {
+                refusal,
+                signals: Signals::default(),
+                request_id: None,
+                secret: None,
+            })),
             StreamError::Cut => Self::Cut,
             StreamError::TooLarge => Self::Net(NetError::TooLarge),
         }
@@ -68,12 +80,26 @@ impl AttemptError {
             Self::Net(NetError::NoSocket) => FaultKind::NoSocket,
             Self::Net(NetError::TooLarge) => FaultKind::Oversized,
             Self::Net(_) | Self::Credentials(_) | Self::Cut => FaultKind::Server,
-            Self::TimedOut { .. } => FaultKind::Timeout,
+            Self::TimedOut { .. } | Self::KeyTimedOut { .. } => FaultKind::Timeout,
         }
     }
 
     pub fn was_frozen(&self) -> bool {
-        matches!(self, Self::TimedOut { was_frozen: true, .. })
+        matches!(self, Self::TimedOut { was_frozen: true, .. } | Self::KeyTimedOut { was_frozen: true, .. })
+    }
+
+    pub(super) fn sent_with(mut self, secret: Option<Arc<str>>) -> Self {
+        if let Self::Refused(refused) = &mut self {
+            refused.secret = secret;
+        }
+        self
+    }
+
+    /// Whether the provider's own secret was sent, and may be out of date. AWS says so with a 403.
+    pub fn blames_secret(&self) -> bool {
+        let Some(Refused { refusal, secret: Some(_), .. }) = self.refused() else { return false };
+        let is_expired = refusal.status == 403 && refusal.message.contains("expired");
+        refusal.class == Class::Auth && (refusal.status == 401 || is_expired)
     }
 
     pub fn refused(&self) -> Option<&Refused> {
@@ -99,6 +125,7 @@ impl AttemptError {
                 Failure::at(name, Code::Upstream, format_args!("sent more than the limit of {mebibytes} MiB"))
             }
             Self::Credentials(failure) => failure,
+            Self::KeyTimedOut { limit, .. } => KeyError::Hung(limit).describe(name),
             Self::Cut => Failure::at(name, Code::Stream, "ended its stream before the answer was complete"),
             Self::TimedOut { limit, .. } => {
                 Failure::at(name, Code::TimedOut, format_args!("sent nothing for {} ms", limit.as_millis()))
@@ -109,8 +136,9 @@ impl AttemptError {
 
 impl Refused {
     fn describe(self, endpoint: &Endpoint, call_headers: &HeaderMap, request: &Request) -> Box<Failure> {
-        let Self { mut refusal, signals, request_id } = self;
-        let secrets = endpoint.secrets(call_headers);
+        let Self { mut refusal, signals, request_id, secret } = self;
+        let mut secrets = endpoint.secrets(call_headers);
+        secrets.extend(secret.as_deref().map(String::from));
         refusal.redact(&secrets, request.json());
         let code = match refusal.class {
             Class::RateLimit => Code::RateLimit,

@@ -9,6 +9,7 @@ use http::{HeaderMap, Method};
 use super::error::{AttemptError, Refused};
 use super::stream::OpenStream;
 use crate::engine::config::CallOptions;
+use crate::engine::credentials::KeyError;
 use crate::engine::lane::Receipt;
 use crate::engine::provider::Provider;
 use crate::engine::runtime::{expiry, offload};
@@ -20,7 +21,7 @@ use crate::wire::limit_signals::{allows_no_requests, read_signals};
 use crate::wire::sdk::Head;
 use crate::wire::{Answer, Operation, Prepared, Request, usage_in};
 
-const REQUEST_ID_HEADERS: [&str; 3] = ["x-request-id", "request-id", "apim-request-id"];
+const REQUEST_ID_HEADERS: [&str; 4] = ["x-request-id", "request-id", "apim-request-id", "x-amzn-requestid"];
 /// A verbatim reply that is known to be no longer is read whole. Others, such as speech, are passed on as they come.
 const MOST_HELD_BYTES: u64 = 16 << 20;
 const ERROR_BODY_WAIT: Duration = Duration::from_secs(3);
@@ -55,7 +56,29 @@ enum Arrival {
 
 impl Attempt {
     pub async fn run(self) -> Result<Response, AttemptError> {
-        let (headers, arrival) = self.within(self.timeouts.silent, self.exchange()).await?;
+        let secret = self.secret().await?;
+        let mut response = self.send(secret.as_deref()).await.map_err(|error| error.sent_with(secret.clone()))?;
+        if let Content::Stream(stream) = &mut response.content {
+            stream.secret = secret;
+        }
+        Ok(response)
+    }
+
+    async fn secret(&self) -> Result<Option<Arc<str>>, AttemptError> {
+        let provider = &self.provider;
+        if provider.endpoint.is_key_replaced(&self.prepared, &self.options.headers) {
+            return Ok(None);
+        }
+        let unavailable = |error: KeyError| AttemptError::Credentials(error.describe(provider.name()));
+        let asked = async { provider.config().credentials.secret().await.map_err(unavailable) };
+        self.within(self.timeouts.silent, asked).await.map_err(|error| match error {
+            AttemptError::TimedOut { limit, was_frozen } => AttemptError::KeyTimedOut { limit, was_frozen },
+            error => error,
+        })
+    }
+
+    async fn send(&self, secret: Option<&str>) -> Result<Response, AttemptError> {
+        let (headers, arrival) = self.within(self.timeouts.silent, self.exchange(secret)).await?;
         let content = match arrival {
             // It is paid for, so it is read however late it is.
             Arrival::Text(text) => {
@@ -89,9 +112,9 @@ impl Attempt {
         }
     }
 
-    async fn exchange(&self) -> Result<(HeaderMap, Arrival), AttemptError> {
+    async fn exchange(&self, secret: Option<&str>) -> Result<(HeaderMap, Arrival), AttemptError> {
         let endpoint = &self.provider.endpoint;
-        let request = endpoint.http_request(&self.request, &self.prepared, &self.options.headers).await;
+        let request = endpoint.http_request(secret, &self.request, &self.prepared, &self.options.headers);
         let sent = endpoint.transport.send(request.map_err(AttemptError::Credentials)?);
         let HttpReply { status, headers, mut body } = sent.await?;
         if !(200..300).contains(&status) {
@@ -130,13 +153,13 @@ impl Attempt {
         if status == 429 && allows_no_requests(headers) {
             refusal.class = Class::Quota;
         }
-        AttemptError::Refused(Box::new(Refused { refusal, signals, request_id: request_id(headers) }))
+        AttemptError::Refused(Box::new(Refused { refusal, signals, request_id: request_id(headers), secret: None }))
     }
 
     fn refused_in_body(&self, refusal: Box<Refusal>, headers: &HeaderMap) -> AttemptError {
         let words = refusal.error.as_ref().map_or_else(|| refusal.message.clone(), ToString::to_string);
         let signals = self.signals(headers, Some(&words));
-        AttemptError::Refused(Box::new(Refused { refusal, signals, request_id: request_id(headers) }))
+        AttemptError::Refused(Box::new(Refused { refusal, signals, request_id: request_id(headers), secret: None }))
     }
 
     fn signals(&self, headers: &HeaderMap, error_body: Option<&str>) -> Signals {

@@ -1,6 +1,7 @@
 //! A provider's reply while it is still arriving. A stream that stops early must never look like a short answer.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::error::AttemptError;
@@ -25,6 +26,8 @@ pub struct OpenStream {
     body: Option<Body>,
     form: Form,
     end: Option<Result<(), AttemptError>>,
+    /// The one that was sent, to be hidden in an error that comes late.
+    pub(super) secret: Option<Arc<str>>,
 }
 
 enum Form {
@@ -34,16 +37,21 @@ enum Form {
 
 impl OpenStream {
     pub(super) fn of_events(body: Body, reader: StreamReader) -> Box<Self> {
-        Box::new(Self { body: Some(body), form: Form::Events(Box::new(reader)), end: None })
+        Box::new(Self { body: Some(body), form: Form::Events(Box::new(reader)), end: None, secret: None })
     }
 
     pub(super) fn verbatim(body: Body, head: Head) -> Box<Self> {
-        Box::new(Self { body: Some(body), form: Form::Verbatim { head, unsent: Vec::new(), usage: None }, end: None })
+        Box::new(Self {
+            body: Some(body),
+            form: Form::Verbatim { head, unsent: Vec::new(), usage: None },
+            end: None,
+            secret: None,
+        })
     }
 
     /// A verbatim reply that was read whole.
     pub(super) fn whole(head: Head, unsent: Vec<u8>, usage: Option<TokenUsage>) -> Box<Self> {
-        Box::new(Self { body: None, form: Form::Verbatim { head, unsent, usage }, end: Some(Ok(())) })
+        Box::new(Self { body: None, form: Form::Verbatim { head, unsent, usage }, end: Some(Ok(())), secret: None })
     }
 
     /// Reads up to the point from which the call is no longer repeated.
@@ -106,7 +114,7 @@ impl OpenStream {
     /// The usage of a whole stream, and its chunks put together. None if it has not ended.
     pub fn finish(self) -> Option<Result<(Option<TokenUsage>, Option<String>), AttemptError>> {
         if let Err(error) = self.end? {
-            return Some(Err(error));
+            return Some(Err(error.sent_with(self.secret)));
         }
         if let Some(mut body) = self.body {
             runtime::spawn(async move { drop(tokio::time::timeout(LINGER, body.next()).await) });

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::context::Context;
 use crate::engine::config::CallOptions;
-use crate::engine::failure::Failure;
+use crate::engine::failure::{Code, Failure};
 use crate::engine::lane::{Lane, Membership};
 use crate::engine::probe::Probe;
 use crate::engine::provider::{Provider, Route, RouteName};
@@ -135,10 +135,13 @@ impl Candidate {
         };
         self.set_charge(Charge::Counted);
         let observer = &*context.given.observer;
+        let is_own_key = self.provider.config().shares_lane_across_keys()
+            && self.failure.as_ref().is_some_and(|failure| failure.code == Code::Auth);
         self.provider.update(self.route(context), observer, now, self.failure.as_deref(), |state, health| {
             if hurts_health {
                 health.failed(now);
             }
+            state.is_fault_local |= is_own_key;
             state.breaker.failed(now, clearance);
         });
     }

@@ -24,7 +24,7 @@ pub fn give_up(call: &Call, now: Instant) -> Box<Failure> {
     });
     let errors: Vec<Failure> = last_errors.collect();
     let is_shut_out = candidates[first].failure.is_none();
-    let mut failure = match errors.iter().find(|error| !(is_shut_out && error.code.is_callers())) {
+    let mut failure = match errors.iter().find(|error| !(is_shut_out && error.is_callers())) {
         Some(error) => Box::new(error.clone()),
         None => shut_out(call, first, now),
     };

@@ -14,7 +14,7 @@ pub fn writer(context: &Context, candidate: &Candidate) -> impl FnOnce() -> Resu
     let (request, recall) = (candidate.request(context).clone(), context.recall.clone());
     let avoids_responses = has_refused_responses(candidate) || provider.endpoint.lacks_responses(now());
     move || {
-        let dialect = &provider.config().dialect;
+        let dialect = &*provider.config().dialect.for_model(route.model.as_deref(), &request);
         let as_chat = avoids_responses.then(|| dialect.without_responses()).flatten();
         let dialect = as_chat.as_ref().unwrap_or(dialect);
         let holder = dialect.takes_as_written(&request).then_some(provider.index);

@@ -38,7 +38,11 @@ pub fn candidates(context: &Context) -> Result<(Box<[Candidate]>, usize), String
 
 /// Those that have a format for the request. With none, the first gets to say why.
 fn serving(context: &Context, mut order: Vec<usize>) -> Vec<usize> {
-    let serves = |&index: &usize| context.client.providers[index].config().dialect.can_serve(&context.given.request);
+    let request = &context.given.request;
+    let serves = |&index: &usize| {
+        let config = context.client.providers[index].config();
+        config.dialect.for_model(config.model_for(request.model()), request).can_serve(request)
+    };
     if order.iter().any(serves) {
         order.retain(serves);
     }

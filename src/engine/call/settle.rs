@@ -85,7 +85,7 @@ pub fn fail(call: &mut Call, mut failure: Box<Failure>, best: Option<Box<Receive
         None => {}
     }
     let context = &call.context;
-    let may_stand_in = context.given.options.fallback && !failure.code.is_callers();
+    let may_stand_in = context.given.options.fallback && !failure.is_callers();
     let cached = may_stand_in.then(|| recall(context)).flatten();
     let source = match cached {
         Some(_) => Source::Cache,

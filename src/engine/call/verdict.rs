@@ -113,7 +113,7 @@ pub fn charge(
     let charge = match blame {
         Blame::Fault => {
             let latency = candidate.lane(context).latency(context.given.request.is_stream());
-            let is_local = failure.code == Code::TimedOut && took < overdue_after(latency);
+            let is_local = failure.lacks_key || (failure.code == Code::TimedOut && took < overdue_after(latency));
             circuit.faulted(now, &failure, is_local, true).map(Charge::Pending)
         }
         Blame::Throttling => circuit.refused(now).map(Charge::Pending),
@@ -131,6 +131,7 @@ fn tell_lane(call: &mut Call, index: usize, permit: Permit, sent_at: Instant, er
         status: refused.map(|refused| refused.refusal.status),
         retry_after: refused.and_then(|refused| refused.signals.retry_after),
         should_retry: refused.and_then(|refused| refused.refusal.should_retry),
+        has_stale_key: error.blames_secret() && call.candidates[index].provider.config().credentials.changes(),
         ..Fault::of(error.kind())
     };
     // One tenant's spent key says nothing of the provider, and must not shut out the other tenants.
@@ -143,7 +144,7 @@ fn tell_lane(call: &mut Call, index: usize, permit: Permit, sent_at: Instant, er
         fault.suspicion = throttled.suspicion;
     } else if fault.kind == FaultKind::Timeout {
         fault.is_excused = is_excused(call, index, now - sent_at, error.was_frozen());
-        if !error.was_frozen() && permit.timed_out_in_queue(now) {
+        if matches!(error, AttemptError::TimedOut { was_frozen: false, .. }) && permit.timed_out_in_queue(now) {
             fault.kind = FaultKind::Congestion;
         }
     }

@@ -25,6 +25,8 @@ pub struct ProviderConfig {
     pub name: Arc<str>,
     pub base_url: Url,
     pub credentials: Arc<dyn Credentials>,
+    /// Whose limit its calls draw on, in place of its credentials.
+    pub account: Option<String>,
     pub headers: HeaderMap,
     pub dialect: Dialect,
     pub model: Option<Arc<str>>,
@@ -47,6 +49,7 @@ impl ProviderConfig {
             name: base_url[url::Position::BeforeHost..url::Position::AfterPort].into(),
             base_url,
             credentials,
+            account: None,
             headers: HeaderMap::new(),
             dialect,
             model: None,
@@ -58,6 +61,11 @@ impl ProviderConfig {
             price: None,
             min_quality: 0.7,
         }
+    }
+
+    /// Whether others in its lane may have another key, so that a refusal of this one says nothing of theirs.
+    pub fn shares_lane_across_keys(&self) -> bool {
+        self.account.is_some() || self.credentials.changes()
     }
 
     /// The model that this provider is sent for a call that names `requested`.

@@ -36,7 +36,7 @@ pub struct RouteState {
     pub answered_from: Option<Instant>,
     /// The half-open circuit's trial is a stream that has begun well.
     pub is_trial_streaming: bool,
-    /// The latest fault was a timeout that only this client's short limit caused, which is no news to a fleet.
+    /// The latest fault came of this client's short time limit or its own key, which is no news to a fleet.
     pub is_fault_local: bool,
     /// The last of the fleet's outages that the breaker was told of.
     pub heard_outage: u64,

@@ -5,6 +5,7 @@ use napi::threadsafe_function::ThreadsafeFunctionCallMode;
 use napi::{Env, Error, Result};
 use napi_derive::napi;
 
+use crate::node::askings::KeyReply;
 use crate::node::bridge::Bridge;
 use crate::node::message::Attachment;
 
@@ -45,6 +46,17 @@ impl JsBridge {
     #[napi(catch_unwind)]
     pub fn reply(&self, id: u32, number: f64) {
         self.inner.reply(id, number);
+    }
+
+    #[napi(catch_unwind)]
+    pub fn give_key(&self, asking: u32, key: String) {
+        self.inner.askings.answer(asking, KeyReply::Key(key));
+    }
+
+    /// With nothing `returned`, the function has thrown.
+    #[napi(catch_unwind)]
+    pub fn give_no_key(&self, asking: u32, returned: Option<String>) {
+        self.inner.askings.answer(asking, returned.map_or(KeyReply::Threw, KeyReply::NoString));
     }
 
     #[napi(catch_unwind)]

@@ -8,10 +8,11 @@ use napi_derive::napi;
 use super::bridge::JsBridge;
 use super::convert::{invalid, json};
 use super::monitor::Monitor;
-use crate::engine;
+use crate::engine::{self, ChangingKey};
 use crate::net::Environment;
 use crate::node::call::{self, Input, Unread};
 use crate::node::caller::{Caller, NO_CALL};
+use crate::node::key_function::KeyFunction;
 use crate::node::message::Message;
 use crate::node::options::{read_batch_options, read_client_options, trim};
 use crate::node::submission::{Packed, Utf16};
@@ -63,8 +64,9 @@ impl Client {
         roots: Function<(), String>,
     ) -> Result<Self> {
         let environment = NodeEnvironment { variable, roots };
-        let (config, providers) = read_client_options(&options, &environment).map_err(invalid)?;
         let caller = Arc::new(Caller { bridge: bridge.inner.clone(), client: id, call: NO_CALL });
+        let key_function = |entry| Arc::new(ChangingKey::new(KeyFunction { owner: caller.clone(), entry })) as _;
+        let (config, providers) = read_client_options(&options, &environment, &key_function).map_err(invalid)?;
         let inner = engine::Client::connect(config, providers, &environment, caller.clone()).map_err(invalid)?;
         env.adjust_external_memory(CLIENT_BYTES)?;
         Ok(Self { inner: Arc::new(inner), caller })

@@ -3,6 +3,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::common::{read_backoff, read_seed, read_spacing};
+use super::endpoint::KeyFunctions;
 use super::fields::{Checked, FUNCTION, Fields};
 use super::provider::read_providers;
 use super::redis::read_redis;
@@ -13,7 +14,11 @@ use crate::policy::failover::Strategy;
 
 const PROBE_EVERY: Duration = Duration::from_secs(5);
 
-pub fn read_client_options(json: &str, environment: &dyn Environment) -> Checked<(ClientConfig, Vec<ProviderConfig>)> {
+pub fn read_client_options(
+    json: &str,
+    environment: &dyn Environment,
+    key_functions: KeyFunctions,
+) -> Checked<(ClientConfig, Vec<ProviderConfig>)> {
     Fields::parse(json)?.read_all(|fields| {
         let presets = [("realtime", ClientConfig::realtime as fn() -> ClientConfig), ("batch", ClientConfig::batch)];
         let mut config = fields.choice("preset", &presets)?.unwrap_or(ClientConfig::default)();
@@ -23,7 +28,7 @@ pub fn read_client_options(json: &str, environment: &dyn Environment) -> Checked
         read_waiting(fields, &mut config)?;
         config.has_fallback |= read_fallback(fields)?;
         config.redis = read_redis(fields)?;
-        let providers = read_providers(fields, environment)?;
+        let providers = read_providers(fields, environment, key_functions)?;
         config.seed = read_seed(fields)?;
         Ok((config, providers))
     })

@@ -3,6 +3,7 @@
 mod call;
 mod client;
 mod common;
+mod endpoint;
 mod fields;
 mod provider;
 mod redis;

@@ -34,6 +34,8 @@ pub struct Candidate {
     pub timeouts: u8,
     pub rate_limits: u8,
     pub repairs: u8,
+    /// Its latest fault was a stale key.
+    pub had_stale_key: bool,
     /// The first candidate of its pool, unless it is that one or in none.
     pub first_peer: Option<u16>,
     pub finding: Finding,
@@ -57,6 +59,7 @@ impl Default for Candidate {
             timeouts: 0,
             rate_limits: 0,
             repairs: 0,
+            had_stale_key: false,
             first_peer: None,
             finding: Finding::None,
         }

@@ -38,6 +38,8 @@ pub struct Fault {
     pub should_retry: Option<bool>,
     /// With a bad request: the reply names something that can go.
     pub is_repairable: bool,
+    /// A key that changes was refused, and may have expired on its way.
+    pub has_stale_key: bool,
     /// It says nothing of the provider: the caller was impatient or used its own key, or the process was frozen.
     pub is_excused: bool,
     /// With a 429: the provider has lately taken other calls.
@@ -54,6 +56,7 @@ impl Fault {
             retry_after: None,
             should_retry: None,
             is_repairable: false,
+            has_stale_key: false,
             is_excused: false,
             is_taking_calls: false,
             suspicion: Suspicion::None,

@@ -165,6 +165,11 @@ impl Plan {
             self.candidates[index].standing = Standing::Ready { at: Some(now + WAIT_FOR_SOCKET), retry: None };
             return Verdict { blame: Blame::None, step: Step::Continue };
         }
+        let had_stale_key = std::mem::replace(&mut self.candidates[index].had_stale_key, fault.has_stale_key);
+        if fault.has_stale_key && !had_stale_key {
+            self.resend(index);
+            return Verdict { blame: Blame::None, step: Step::Continue };
+        }
         if fault.is_repairable && self.candidates[index].repairs < MOST_REPAIRS {
             self.candidates[index].repairs += 1;
             self.resend(index);
@@ -230,6 +235,10 @@ impl Plan {
             _ => Finding::None,
         };
         match check {
+            Check::Answered if fault.has_stale_key => {
+                self.candidates[index].standing = Standing::Failed { at: None, retry: Retry::AfterFault };
+                Step::Continue
+            }
             Check::Answered => Step::Continue,
             Check::Denied if is_denied => self.denied(),
             Check::Denied | Check::Down => {
@@ -296,7 +305,7 @@ impl Plan {
             BadRequest | Forbidden if !may_repeat && index == self.preferred => Step::GiveUp,
             _ if !rules.waits_out_outages => Step::Continue,
             // A firewall answers 403 to the text of one request, as a provider does to a key.
-            Auth if fault.status == Some(403) => Step::CheckProvider,
+            Auth if fault.status == Some(403) || fault.has_stale_key => Step::CheckProvider,
             Auth | Quota if !may_repeat => self.denied(),
             // Another member may answer it sooner than this one would a probe.
             Timeout if may_repeat && !is_nearly_out && self.has_way_out(index) => Step::Continue,
