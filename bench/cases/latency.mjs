@@ -79,6 +79,14 @@ export const latencyCases = {
     targets: [{ figure: 'medianMs', minus: 'undici', max: 1 }],
   },
 
+  key: {
+    about: 'One call at a time, with an async function as the key',
+    mocks: [{ limits: HIGH_LIMITS }],
+    entrants: ['breakwater+key', 'breakwater'],
+    prepare: loneCalls,
+    targets: [{ figure: 'medianMs', of: 'breakwater+key', minus: 'breakwater', max: 0.1 }],
+  },
+
   failover: {
     about: 'A 503 from one provider and the answer from the next, beside the same two requests made by hand',
     mocks: [{ model: 'first', outage: { status: 503, every: 10 } }, { model: 'second' }],

@@ -85,6 +85,11 @@ export async function connect(options) {
   await once(own, 'redis')
 }
 
+/** With a token of this process's own, which is good for two seconds. @param {import('../../index.js').ClientOptions} options */
+export function connectWithTokens(options) {
+  return connect({ ...options, apiKey: () => `${process.pid}-until-${(Math.floor(Date.now() / 1000) + 2) * 1000}` })
+}
+
 /** Makes each call at its time. @param {{ atMs: number, tenant?: string }[]} calls @param {object} [fields] Of each request. */
 export function play(calls, fields) {
   return Promise.all(

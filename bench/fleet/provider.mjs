@@ -5,7 +5,9 @@ import { startMockProvider } from '../../js/testing/index.mjs'
 let mock
 
 export async function listen() {
-  mock = await startMockProvider({ record: false })
+  // A token that ends in a time is good until then.
+  const acceptsKey = (/** @type {string} */ key) => Number(key.split('until-')[1] ?? Infinity) > Date.now()
+  mock = await startMockProvider({ record: false, acceptsKey })
   return mock.endpoint
 }
 

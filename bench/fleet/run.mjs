@@ -7,6 +7,7 @@ import { describeMachine, startProcess } from '../lib/process.mjs'
 import { choose, format, judge, median, printTable } from '../lib/report.mjs'
 import { storms } from '../storms/scenarios.mjs'
 import { flood } from './tenants.mjs'
+import { rotatingTokens } from './tokens.mjs'
 
 /** @import { Figures } from '../lib/report.mjs' */
 /** @typedef {Awaited<ReturnType<typeof startRedis>>} Redis */
@@ -189,12 +190,14 @@ const tenants = () =>
     'flood in every process': (stage) => flood(stage, PROCESSES, PROCESSES),
   })
 
+const tokens = () => each({ 'a token each': (stage) => rotatingTokens(stage, PROCESSES) })
+
 if (!hasRedis()) {
   console.error('This benchmark needs redis-server, which Debian and conda-forge have under that name.')
   process.exit(2)
 }
 /** @type {Record<string, () => Promise<boolean[]>>} */
-const cases = { storm, headroom: () => onStage(headroom), outage: () => onStage(outage), load, tenants }
+const cases = { storm, headroom: () => onStage(headroom), outage: () => onStage(outage), load, tokens, tenants }
 console.log(describeMachine())
 for (const name of choose('case', positionals, cases)) {
   console.log(`\n## ${name}\n`)

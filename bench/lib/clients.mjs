@@ -13,11 +13,14 @@ import { loadSubject } from './subject.mjs'
  * @typedef {object} Client
  * @property {(request: ChatRequest, priority?: number) => Promise<ChatCompletion>} chat
  * @property {(request: ChatRequest) => Promise<AsyncIterable<ChatChunk>>} [stream]
+ * @property {(requests: ChatRequest[]) => AsyncIterable<{ index: number, response?: ChatCompletion }>} [batch]
  * @property {(request: EmbeddingRequest) => Promise<Embeddings>} [embeddings]
  *
  * @typedef {object} Settings
  * @property {{ timeout?: number, deadline?: number, hedge?: boolean, redis?: string }} [options] Peers get the
  *   timeout, and bottleneck the Redis; none of them can hedge, or has a deadline.
+ * @property {string} [pool] The providers are equals. The peers still try them in order.
+ * @property {() => Promise<string>} [apiKey] For llm-breakwater, in place of each endpoint's.
  * @property {(Limits | undefined)[]} [limits] Each provider's true limits. Only bottleneck is told them.
  *
  * @typedef {(endpoints: Endpoint[], settings?: Settings) => Promise<Client>} Factory
@@ -40,12 +43,14 @@ const inOrder = (providers) =>
   )
 
 /** @type {Factory} */
-async function breakwater(providers, { options } = {}) {
+async function breakwater(endpoints, { options, pool, apiKey } = {}) {
   const { ProtectedClient } = await loadSubject()
+  const providers = endpoints.map((endpoint) => ({ ...endpoint, ...(pool && { pool }), ...(apiKey && { apiKey }) }))
   const client = new ProtectedClient({ providers, ...options })
   return {
     chat: (request, priority) => client.chatCompletion(request, priority ? { priority } : undefined),
     stream: (request) => client.chatCompletion({ ...request, stream: true }),
+    batch: (requests) => client.batch(requests),
     embeddings: (request) => client.embeddings(request),
   }
 }
@@ -206,6 +211,7 @@ async function bottleneckCockatiel(endpoints, { options, limits = [] } = {}) {
 /** @type {Record<string, Factory>} */
 export const clients = {
   breakwater,
+  'breakwater+key': (endpoints) => breakwater(endpoints, { apiKey: async () => endpoints[0].apiKey }),
   undici,
   'opossum+axios': opossumAxios,
   openai,

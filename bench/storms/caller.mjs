@@ -13,6 +13,7 @@ import { storms } from './scenarios.mjs'
 let client
 /** @type {{ at: number, urgent: boolean, prompt: import('../lib/prompts.mjs').Prompt }[]} */
 let schedule
+let isBatch = false
 
 /** @param {Arrivals} [arrivals] */
 function timesOf({ perSecond, seconds, from = 0 } = { perSecond: 0, seconds: 0 }) {
@@ -26,9 +27,11 @@ function timesOf({ perSecond, seconds, from = 0 } = { perSecond: 0, seconds: 0 }
  * @param {Endpoint[]} endpoints
  */
 export async function prepare(name, scale, clientName, endpoints) {
-  const { load, options, providers } = storms(scale)[name]
+  const { load, options, providers, isPooledBatch = false } = storms(scale)[name]
   const { atOnce = 0, tokens = [20] } = load
-  client = await clients[clientName](endpoints, { options, limits: providers.map(({ limits }) => limits) })
+  const pool = isPooledBatch ? 'regions' : undefined
+  client = await clients[clientName](endpoints, { options, pool, limits: providers.map(({ limits }) => limits) })
+  isBatch = isPooledBatch
   schedule = [
     ...[...Array(atOnce).fill(0), ...timesOf(load.steady)].map((at) => ({ at, urgent: false })),
     ...timesOf(load.urgent).map((at) => ({ at, urgent: true })),
@@ -37,10 +40,25 @@ export async function prepare(name, scale, clientName, endpoints) {
     .map((call, id) => ({ ...call, prompt: makePrompt(id, 4 * tokens[id % tokens.length]) }))
 }
 
+/** @param {NonNullable<Client['batch']>} batch @param {number} start @param {Promise<unknown>} giveUp */
+async function runBatch(batch, start, giveUp) {
+  /** @type {Outcome[]} */
+  const outcomes = schedule.map(() => ({ answered: false, urgent: false, ms: Infinity }))
+  async function read() {
+    for await (const { index, response } of batch(schedule.map(({ prompt }) => requestFor(prompt)))) {
+      if (response) verify(response, schedule[index].prompt)
+      outcomes[index] = { answered: Boolean(response), urgent: false, ms: performance.now() - start }
+    }
+  }
+  await Promise.race([read(), giveUp])
+  return { outcomes, elapsedMs: performance.now() - start }
+}
+
 /** @param {number} giveUpMs Calls that are open this long after the start count as lost. */
 export async function run(giveUpMs) {
   const start = performance.now()
   const giveUp = sleep(giveUpMs, false)
+  if (isBatch && client.batch) return runBatch(client.batch, start, giveUp)
   /** @type {Promise<Outcome>[]} */
   const calls = []
   for (const { at, urgent, prompt } of schedule) {

@@ -10,6 +10,7 @@ import { servedInSlots } from './slots.mjs'
  * @typedef {object} Storm
  * @property {string} about
  * @property {Behaviour[]} providers
+ * @property {boolean} [isPooledBatch] The providers are one pool, and `load.atOnce` is a batch.
  * @property {{ from: number, to?: number, reply: Behaviour['outage'] }} [outage] Of the first provider.
  * @property {{ at: number } & Behaviour} [change] Of the first provider.
  * @property {{ atOnce?: number, steady?: Arrivals, urgent?: Arrivals, tokens?: number[] }} load
@@ -37,6 +38,7 @@ export function storms(scale) {
   /** @type {[number, number]} */
   const varied = [ms(200), ms(800)]
   const unannounced = { burst: n(50), headers: false }
+  const regions = [100, 60, 30].map((limit) => provider({ limits: { rpm: n(60 * limit), burst: n(limit), headers: false } }))
 
   return {
     headroom: {
@@ -177,6 +179,25 @@ export function storms(scale) {
       load: { steady: arrivals(30, 12) },
       max: { sentPerCall: 1.03 },
       min: { firstServed: 340 },
+    },
+    regions: {
+      about: 'A batch over three regions that take 100, 60 and 30 calls a second, and do not say so',
+      providers: regions,
+      isPooledBatch: true,
+      load: { atOnce: n(3040) },
+      // Each takes one second's worth at once.
+      idealMs: 15_000 + ms(200),
+      max: { overIdeal: 1.1 },
+    },
+    regionDown: {
+      about: 'That batch, where the largest region goes down for good after 8 s',
+      providers: regions,
+      isPooledBatch: true,
+      outage: { from: 8000, reply: 503 },
+      load: { atOnce: n(3040) },
+      // 1,710 are taken by then, and the other 1,330 at 90 a second.
+      idealMs: 22_778 + ms(200),
+      max: { overIdeal: 1.1 },
     },
     selfHosted: {
       about: 'A server that works on 16 requests at a time, and lets the rest wait until they time out',
