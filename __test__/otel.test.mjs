@@ -8,6 +8,7 @@ import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@
 import * as conventions from '@opentelemetry/semantic-conventions/incubating'
 import { instrument } from 'llm-breakwater/otel'
 import { ASK, startClient } from './support/metrics.mjs'
+import { single } from './support/setup.mjs'
 
 const exporter = new InMemorySpanExporter()
 const provider = new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] })
@@ -184,4 +185,13 @@ test('one channel alone gets whole calls, and with no subscriber no attempt cros
   const crossed = parse.mock.calls.map((call) => call.arguments[0]).join()
   assert.match(crossed, /"chat\.completion"/)
   assert.doesNotMatch(crossed, /attemptStart|attemptEnd/)
+})
+
+test("a call's span has the tokens that a prompt cache read and wrote", async (t) => {
+  const spans = record(t)
+  const { client } = await single(t, { api: 'anthropic' }, { reply: { usage: { inputTokens: 900, cachedInputTokens: 700, cacheWriteTokens: 150 } } })
+  await client.chatCompletion(ASK)
+  const { attributes } = spans().at(-1)
+  const names = ['input_tokens', 'cache_read.input_tokens', 'cache_creation.input_tokens']
+  assert.deepEqual(names.map((name) => attributes[`gen_ai.usage.${name}`]), [900, 700, 150])
 })

@@ -1,5 +1,6 @@
 // One process of a fleet.
 import { once } from 'node:events'
+import { createServer } from 'node:http'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { clients } from '../lib/clients.mjs'
 import { keepInFlight, startCpuClock } from '../lib/measure.mjs'
@@ -103,4 +104,22 @@ export function play(calls, fields) {
       return { tenant, ms: performance.now() - start, ...outcome }
     }),
   )
+}
+
+/** Sends one turn of an agent's conversation for each GET of /agent/turn. @param {{ firstTokens: number, turnTokens: number }} sizes */
+export async function serveTurns({ firstTokens, turnTokens }) {
+  const server = createServer(async ({ url = '' }, res) => {
+    const [agent, turn] = url.slice(1).split('/').map(Number)
+    /** @type {{ role: 'user' | 'assistant', content: string }[]} */
+    const messages = []
+    for (let each = 0; each <= turn; each++) {
+      if (each > 0) messages.push({ role: 'assistant', content: 'Done' })
+      messages.push({ role: 'user', content: `${agent}-${each}`.padEnd(4 * (each ? turnTokens : firstTokens), ' word') })
+    }
+    const start = performance.now()
+    const usage = await own.chatCompletion({ messages }).then(({ meta }) => meta.usage, () => undefined)
+    res.end(JSON.stringify({ ms: performance.now() - start, input: usage?.inputTokens, cached: usage?.cachedInputTokens }))
+  })
+  await once(server.listen(0, '127.0.0.1').unref(), 'listening')
+  return `http://127.0.0.1:${/** @type {import('node:net').AddressInfo} */ (server.address()).port}`
 }

@@ -15,3 +15,9 @@ export async function listen() {
 export const set = (behaviour) => mock.set(behaviour)
 
 export const stats = () => mock.stats
+
+/** More providers in this process. @param {import('../../js/testing/index.js').Behaviour[]} behaviours */
+export async function listenAs(behaviours) {
+  const mocks = await Promise.all(behaviours.map((behaviour) => startMockProvider({ ...behaviour, record: false })))
+  return mocks.map(({ endpoint }) => endpoint)
+}

@@ -6,6 +6,7 @@ import { HIGH_LIMITS } from '../lib/measure.mjs'
 import { describeMachine, startProcess } from '../lib/process.mjs'
 import { choose, format, judge, median, printTable } from '../lib/report.mjs'
 import { storms } from '../storms/scenarios.mjs'
+import { agents } from './agents.mjs'
 import { flood } from './tenants.mjs'
 import { rotatingTokens } from './tokens.mjs'
 
@@ -198,6 +199,7 @@ if (!hasRedis()) {
 }
 /** @type {Record<string, () => Promise<boolean[]>>} */
 const cases = { storm, headroom: () => onStage(headroom), outage: () => onStage(outage), load, tokens, tenants }
+cases.agents = () => each({ agents: (stage) => agents(stage, PROCESSES, { rate: RATE, latency: LATENCY }) })
 console.log(describeMachine())
 for (const name of choose('case', positionals, cases)) {
   console.log(`\n## ${name}\n`)

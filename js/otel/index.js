@@ -51,11 +51,13 @@ function serverAttributes({ provider, host, port }) {
  * @param {TracedCall} call @returns {Attributes}
  */
 function outcomeAttributes({ attempts, meta, firstChunk, aborted }) {
-  /** @param {'inputTokens' | 'outputTokens'} field */
+  /** @param {'inputTokens' | 'cachedInputTokens' | 'cacheWriteTokens' | 'outputTokens'} field */
   const total = (field) =>
     attempts.some((it) => field in it) ? attempts.reduce((sum, it) => sum + (it[field] ?? 0), 0) : undefined
   return {
     'gen_ai.usage.input_tokens': total('inputTokens'),
+    'gen_ai.usage.cache_read.input_tokens': total('cachedInputTokens'),
+    'gen_ai.usage.cache_creation.input_tokens': total('cacheWriteTokens'),
     'gen_ai.usage.output_tokens': total('outputTokens'),
     'gen_ai.response.time_to_first_chunk': firstChunk && firstChunk / 1000,
     'llm_breakwater.attempts': attempts.length,

@@ -108,6 +108,7 @@ class Answer {
     this.created = Math.floor(Date.now() / 1000)
     this.inputTokens = reply.usage?.inputTokens ?? tokens
     this.cachedTokens = reply.usage?.cachedInputTokens ?? cache?.read ?? 0
+    this.hasCache = Boolean(cache)
     this.cacheWriteTokens = reply.usage?.cacheWriteTokens ?? cache?.written ?? 0
     this.thinking = reply.thinking ?? thinking
     this.thinkingTokens = toTokens(this.thinking?.length ?? 0)

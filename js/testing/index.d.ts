@@ -64,6 +64,8 @@ export interface Limits {
   headers?: boolean
   /** Whether a 429 carries Retry-After. Default false. */
   retryAfter?: boolean
+  /** With `promptCache`, cached tokens are not charged. Default: on Messages only. */
+  freeCacheReads?: boolean
 }
 
 /** A string is an answer's text, and a number is a status. */

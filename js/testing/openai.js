@@ -49,8 +49,8 @@ const head = ({ serial, created, model }, object) =>
   `{"id":"chatcmpl-${serial}","object":"${object}","created":${created},"model":${JSON.stringify(model)}`
 
 /** @param {Answer} answer */
-function usage({ inputTokens: input, outputTokens: output, cachedTokens, thinkingTokens }) {
-  const cached = cachedTokens ? `,"prompt_tokens_details":{"cached_tokens":${cachedTokens}}` : ''
+function usage({ inputTokens: input, outputTokens: output, cachedTokens, hasCache, thinkingTokens }) {
+  const cached = cachedTokens || hasCache ? `,"prompt_tokens_details":{"cached_tokens":${cachedTokens}}` : ''
   const thought = thinkingTokens ? `,"completion_tokens_details":{"reasoning_tokens":${thinkingTokens}}` : ''
   return `"usage":{"prompt_tokens":${input},"completion_tokens":${output},"total_tokens":${input + output}${cached}${thought}}`
 }

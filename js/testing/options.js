@@ -6,7 +6,7 @@
 const BEHAVIOUR = ['reply', 'latency', 'refusalDelay', 'chunkDelay', 'limits', 'outage', 'contextWindow', 'apis', 'thinking', 'promptCache']
 const OPTIONS = [...BEHAVIOUR, 'apiKey', 'acceptsKey', 'model', 'record', 'port', 'tls', 'strict']
 const APIS = ['chat', 'responses', 'messages', 'gemini', 'embeddings', 'models']
-const LIMITS = ['rpm', 'burst', 'tpm', 'tokensLeft', 'window', 'maxConcurrent', 'headers', 'retryAfter']
+const LIMITS = ['rpm', 'burst', 'tpm', 'tokensLeft', 'window', 'maxConcurrent', 'headers', 'retryAfter', 'freeCacheReads']
 const FAULTS = ['reset', 'hang', 'stall', 'cut', 'end', 'error']
 const REPLY = [
   'content',

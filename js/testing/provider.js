@@ -182,14 +182,14 @@ class Provider {
    * @param {Exchange} exchange
    * @returns {ReplyOptions | undefined} The refusal.
    */
-  #admit({ request, api, tokens }) {
+  #admit({ request, api, tokens, cache }) {
     const { at, body } = request
     const { contextWindow = Infinity } = this.#behaviour
     if (tokens > contextWindow) return { status: 400, error: api.tooLong(tokens, contextWindow) }
 
     const cap = body?.max_tokens ?? body?.max_completion_tokens ?? body?.max_output_tokens ?? body?.generationConfig?.maxOutputTokens
-    const charge = Math.max(tokens, cap ?? 0)
-    const { tpm = Infinity, retryAfter } = this.#limiter.limits
+    const { tpm = Infinity, retryAfter, freeCacheReads = api === messages } = this.#limiter.limits
+    const charge = Math.max(tokens - (cache && freeCacheReads ? cache.read : 0), cap ?? 0)
     if (charge > tpm) {
       return refusal(429, `Request too large for ${api.modelOf(request)} on tokens per min: Limit ${tpm}, Requested ${charge}`)
     }

@@ -108,6 +108,8 @@ pub struct AttemptEnd<'a> {
     pub error: Option<&'a Failure>,
     pub response: Option<ResponseOutline>,
     pub input_tokens: Option<u64>,
+    pub cached_input_tokens: Option<u64>,
+    pub cache_write_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
 }
 

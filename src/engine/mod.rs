@@ -16,6 +16,7 @@ pub mod config;
 mod cache;
 mod endpoint;
 mod fleet;
+mod prompt_caches;
 mod report;
 
 mod lane;

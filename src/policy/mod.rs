@@ -12,6 +12,7 @@ pub mod hedge;
 pub mod latency;
 pub mod limiter;
 pub mod pool;
+pub mod prompt_cache;
 pub mod retry_budget;
 pub mod rolling;
 pub mod shedding;

@@ -23,6 +23,8 @@ pub struct Profile {
     pub(super) is_gateway: bool,
     /// Its `x-ratelimit-*-requests` headers count a day, not a minute.
     pub requests_per_day: bool,
+    /// Its token limit is known to count cached tokens, on models other than Claude.
+    pub(super) counts_cache_reads: bool,
 
     /// Fields that it knows by another name, as (from, to).
     pub(super) renames: &'static [(&'static str, &'static str)],
@@ -127,6 +129,7 @@ const PLAIN: Profile = Profile {
     serves_responses: false,
     is_gateway: false,
     requests_per_day: false,
+    counts_cache_reads: false,
     renames: &[],
     embedding_renames: &[],
     omits: &[],
@@ -148,13 +151,15 @@ const PLAIN: Profile = Profile {
 static GENERIC: Profile = PLAIN;
 
 /// Not asked for usage, nor always given the cap's new name: old `api-version`s refuse both.
-const AZURE: Profile = Profile { name: "azure", serves_responses: true, tool_ids: ToolIds::UpTo40, ..PLAIN };
+const AZURE: Profile =
+    Profile { name: "azure", counts_cache_reads: true, serves_responses: true, tool_ids: ToolIds::UpTo40, ..PLAIN };
 
 static NAMED: [Profile; 11] = [
     Profile {
         name: "openai",
         base_url: "https://api.openai.com/v1",
         key_variables: &["OPENAI_API_KEY"],
+        counts_cache_reads: true,
         renames: &[TO_MAX_COMPLETION_TOKENS],
         serves_responses: true,
         usage_on_request: true,
@@ -172,6 +177,7 @@ static NAMED: [Profile; 11] = [
         name: "gemini",
         base_url: "https://generativelanguage.googleapis.com/v1beta/openai",
         key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+        counts_cache_reads: true,
         also_speaks: &["gemini"],
         omits: &[BOOKKEEPING, OPENAI_ONLY, HINTS],
         omits_values: &[NEUTRAL],
@@ -244,6 +250,7 @@ static NAMED: [Profile; 11] = [
     },
     Profile {
         name: "vertex",
+        counts_cache_reads: true,
         cloud: Some(Cloud::Vertex),
         also_speaks: &["gemini"],
         omits: &[BOOKKEEPING, OPENAI_ONLY, &["prediction"]],

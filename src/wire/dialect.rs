@@ -102,9 +102,8 @@ impl Dialect {
         if let Cow::Owned(dialect) = self.for_model(model, request) {
             return dialect.prepare(request, model);
         }
-        let own = request.format();
         if let Some(verbatim) = request.verbatim() {
-            let format = if self.speaks(own) { own } else { self.api.formats[0] };
+            let format = self.usual_format(request);
             let mut prepared = self.start(request, format, verbatim.path.clone().into());
             if self.predicts(format) && verbatim.path.starts_with("/messages/count_tokens") {
                 let body = Body::parse(String::from_utf8_lossy(&verbatim.body).into()).map_err(Untranslatable)?;
@@ -115,7 +114,7 @@ impl Dialect {
             }
             return Ok(Prepared { method: verbatim.method.clone(), body: verbatim.body.clone(), ..prepared });
         }
-        let usual = if self.speaks(own) { own } else { self.api.formats[0] };
+        let usual = self.usual_format(request);
         let has_alternative = self.profile.serves_responses && self.speaks(&Responses) && usual.name() == Chat.name();
         match self.prepare_in(usual, request, model, has_alternative) {
             Err(Untranslatable(why)) if has_alternative => {
@@ -178,6 +177,10 @@ impl Dialect {
 
     fn predicts(&self, format: &dyn Format) -> bool {
         self.profile.cloud.is_some_and(|cloud| cloud.predicts(format))
+    }
+
+    pub(super) fn usual_format(&self, request: &Request) -> &'static dyn Format {
+        if self.speaks(request.format()) { request.format() } else { self.api.formats[0] }
     }
 
     fn speaks(&self, format: &dyn Format) -> bool {

@@ -15,3 +15,8 @@ pub fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Digest {
     digest.copy_from_slice(context.finish().as_ref());
     digest
 }
+
+/// For tables in which a rare collision does no harm.
+pub fn shorten(digest: &Digest) -> u64 {
+    u64::from_be_bytes(std::array::from_fn(|index| digest[index]))
+}

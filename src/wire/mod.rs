@@ -24,6 +24,7 @@ pub mod limit_signals;
 mod messages;
 mod models;
 mod neutral;
+pub mod prompt_cache;
 mod quotes;
 mod reader;
 mod redact;

@@ -49,6 +49,12 @@ pub fn estimate(json: &str, bound: Bound) -> u64 {
     tenths.div_ceil(TOKEN)
 }
 
+/// The size of a text that would cost as much as this string.
+pub fn likely_bytes(name: &str, text: &str) -> usize {
+    const ATTACHMENT: usize = 4 * LIKELY_ATTACHMENT_TOKENS as usize;
+    if text.len() > ATTACHMENT && is_attachment(name, text) { ATTACHMENT } else { text.len() }
+}
+
 fn is_attachment(name: &str, text: &str) -> bool {
     LINK_FIELDS.contains(&name) || ((text.starts_with("data:") || is_base64(text)) && !TEXT_FIELDS.contains(&name))
 }

@@ -5,6 +5,7 @@ mod circuits;
 mod keys;
 mod overload;
 mod pools;
+mod prompt_caches;
 mod queue;
 mod silence;
 mod tenants;

@@ -91,7 +91,7 @@ impl TestClient {
 
     pub fn adjusted(
         config: ClientConfig,
-        providers: &[&Arc<Scripted>],
+        providers: &[&Arc<impl Transport + 'static>],
         adjust: impl Fn(usize, &mut ProviderConfig),
     ) -> Self {
         static KEYS: AtomicU64 = AtomicU64::new(0);
@@ -156,9 +156,13 @@ impl TestClient {
 
     /// Each prompt is an item.
     pub async fn batch(&self, prompts: &[String]) -> Vec<Ended> {
+        self.batch_of(prompts.iter().map(|prompt| say(prompt)).collect()).await
+    }
+
+    pub async fn batch_of(&self, requests: Vec<Value>) -> Vec<Ended> {
         let batch = self.engine.batch(Default::default()).unwrap();
-        let item = |prompt: &String| end_of(self.open(say(prompt), batch.options.clone(), Some(batch.clone())));
-        join_all(prompts.iter().map(item)).await
+        let item = |request| end_of(self.open(request, batch.options.clone(), Some(batch.clone())));
+        join_all(requests.into_iter().map(item)).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! Puts the real engine in front of scripted providers. Use it under `#[tokio::test(start_paused = true)]`.
 
+pub mod caching;
 pub mod client;
 pub mod limits;
 pub mod provider;

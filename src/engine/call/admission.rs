@@ -1,19 +1,23 @@
 //! Finds the provider that can take the next attempt, and waits for it: for a backoff, a circuit, a lane.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::candidate::Candidate;
 use super::context::Context;
 use super::errors;
+use super::long_prompt::{LongPrompt, Outlook, at_stake};
 use super::state::Call;
 use crate::engine::failure::{Code, Failure, Outcome};
 use crate::engine::lane::{AdmissionRequest, Denial, Occupant, Permit, Wait, Woken};
+use crate::engine::prompt_caches::Leader;
 use crate::engine::provider::CircuitGuard;
 use crate::engine::runtime::now;
 use crate::engine::waiter::{Position, WaitList};
 use crate::policy::failover::{Action, Providers, Room, Strategy};
 use crate::policy::limiter::Reason;
-use crate::policy::shedding::{Patience, WaitReason};
+use crate::policy::prompt_cache::worth_staying;
+use crate::policy::shedding::{Patience, WaitReason, worth_waiting};
 
 /// All that an attempt needs to be sent.
 pub struct Admitted {
@@ -50,7 +54,7 @@ struct Waiting {
     wait: Wait,
     since: Instant,
     until: Instant,
-    /// Unless it stands in a line.
+    /// Unless it stands in a line for any other reason than a prompt cache.
     reason: WaitReason,
     is_last_resort: bool,
 }
@@ -62,12 +66,13 @@ fn look(call: &mut Call, arrived: Instant, has_room: bool) -> Outcome<Next> {
         let now = now();
         ensure_running(call, now)?;
         let patience = call.patience(now);
-        let Call { context, plan, candidates, .. } = call;
+        let Call { context, plan, candidates, prompt, .. } = call;
         let mut survey = Survey {
             template: admission_request(context, patience, candidates.len() > 1),
             is_first_attempt: plan.attempts == 0,
             context,
             candidates,
+            prompt: prompt.as_deref_mut(),
             now,
             arrived,
             is_last_resort,
@@ -76,7 +81,15 @@ fn look(call: &mut Call, arrived: Instant, has_room: bool) -> Outcome<Next> {
         let action =
             plan.next(context.rules(), now, patience.waits_until, &mut survey, &mut *context.client.rng.lock());
         let found = survey.found;
-        let is_idle = found.lines.is_empty() && matches!(action, Action::GiveUp | Action::Wait { until: None });
+        if let Some(prompt) = prompt {
+            prompt.keep_claims(|index| match action {
+                Action::Send(candidate) => candidate == index,
+                _ => found.lines.iter().any(|&(candidate, _)| candidate == index),
+            });
+        }
+        let is_idle = found.lines.is_empty()
+            && !found.waits_for_cache
+            && matches!(action, Action::GiveUp | Action::Wait { until: None });
         if is_idle && found.has_last_resort && !is_last_resort && !context.has_fallback() {
             is_last_resort = true;
             continue;
@@ -94,7 +107,14 @@ fn look(call: &mut Call, arrived: Instant, has_room: bool) -> Outcome<Next> {
                 if let Some(batch) = call.context.given.batch.as_ref().filter(|_| is_idle || found.is_paused) {
                     batch.set_back(now, if is_idle { Code::OpenBreaker } else { Code::RateLimit });
                 }
-                let reason = if until.is_some() { WaitReason::Backoff } else { WaitReason::Circuit };
+                for leader in &found.leaders {
+                    leader.followers.add(call.context.position, wait.waiter.clone());
+                }
+                let reason = match until {
+                    _ if found.waits_for_cache => WaitReason::PromptCache,
+                    Some(_) => WaitReason::Backoff,
+                    None => WaitReason::Circuit,
+                };
                 let latest = patience.waits_until.min(patience.deadline);
                 let until = [until, found.look_again].into_iter().flatten().fold(latest, Instant::min);
                 return Ok(Next::Wait(Waiting { wait, since: now, until, reason, is_last_resort }));
@@ -125,10 +145,16 @@ fn line_up(call: &Call, lines: &[(usize, AdmissionRequest)], has_room: bool) -> 
 
 fn wake(call: &mut Call, waiting: &Waiting) -> Outcome<Option<Box<Admitted>>> {
     let (now, held_by) = (now(), waiting.wait.held_by());
-    call.record.add_wait(held_by.map_or(waiting.reason, WaitReason::Lane), now - waiting.since, held_by.is_some());
+    let reason = held_by.filter(|_| waiting.reason != WaitReason::PromptCache).map_or(waiting.reason, WaitReason::Lane);
+    call.record.add_wait(reason, now - waiting.since, held_by.is_some());
     ensure_running(call, now)?;
     match waiting.wait.end() {
-        Woken::Granted { candidate, permit } => return Ok(clear(call, candidate, permit, now, waiting.is_last_resort)),
+        Woken::Granted { candidate, permit } => {
+            if let Some(prompt) = &mut call.prompt {
+                prompt.keep_claims(|index| index == candidate);
+            }
+            return Ok(clear(call, candidate, permit, now, waiting.is_last_resort));
+        }
         Woken::Shed { candidate, shed } => {
             call.plan.rule_out(candidate);
             errors::note_shed(&mut call.candidates[candidate], shed);
@@ -175,6 +201,7 @@ pub fn admission_request(context: &Context, patience: Patience, has_other_lanes:
 struct Survey<'a> {
     context: &'a Context,
     candidates: &'a mut [Candidate],
+    prompt: Option<&'a mut LongPrompt>,
     template: AdmissionRequest,
     now: Instant,
     arrived: Instant,
@@ -191,6 +218,33 @@ struct Found {
     is_paused: bool,
     /// A candidate was passed over that would take a call with nowhere else to go.
     has_last_resort: bool,
+    /// The calls that are caching its prompt. It looks again when they have.
+    leaders: Vec<Arc<Leader>>,
+    waits_for_cache: bool,
+}
+
+impl Found {
+    fn look_again_at(&mut self, at: Instant) {
+        self.look_again = Some(self.look_again.map_or(at, |sooner| sooner.min(at)));
+    }
+
+    fn wait_for_cache(&mut self, until: Instant, room: Room) -> Room {
+        self.waits_for_cache = true;
+        self.look_again_at(until);
+        room
+    }
+}
+
+impl Survey<'_> {
+    /// Until when the call waits for this candidate alone, if that has its session's prompt.
+    fn stays_until(&self, index: usize) -> Option<Instant> {
+        let (context, candidate, patience) = (self.context, &self.candidates[index], self.template.patience);
+        let is_home = index == 0 && self.template.has_other_lanes;
+        let (lost, prompt) = is_home.then(|| at_stake(context, candidate, self.prompt.as_deref()))??;
+        let latency = candidate.lane(context).latency(self.template.is_stream);
+        let worth = worth_staying(lost, prompt, latency.map(|latency| latency.median));
+        (worth > worth_waiting(latency)).then(|| (patience.started + worth).min(patience.halfway(latency)))
+    }
 }
 
 impl Providers for Survey<'_> {
@@ -215,8 +269,15 @@ impl Providers for Survey<'_> {
 
     fn room(&mut self, index: usize, needs_retry_budget: bool) -> Room {
         let (context, candidate) = (self.context, &mut self.candidates[index]);
+        let outlook = self.prompt.as_mut().map(|prompt| prompt.outlook(context, candidate, index, self.now));
+        let Outlook { uncounted, leader, defers_until } = outlook.unwrap_or_default();
+        let follows_until = leader.as_ref().map(|_| self.template.patience.halfway(None)).filter(|&at| self.now < at);
+        self.found.leaders.extend(leader);
+        if let Some((cached, latest)) = defers_until.zip(follows_until) {
+            return self.found.wait_for_cache(cached.min(latest), Room::Later);
+        }
         let mut request = AdmissionRequest {
-            cost: candidate.cost(context),
+            cost: candidate.cost_without(context, uncounted),
             is_first_attempt: self.is_first_attempt || candidate.failure.is_none(),
             refusals: candidate.history().and_then(|history| history.streak).map_or(0, |streak| streak.length()),
             // A half-open circuit lets only one through in any case.
@@ -230,6 +291,12 @@ impl Providers for Survey<'_> {
             }
             Err(Denial::Held(held)) => held,
             Err(Denial::Shed(shed)) => {
+                // The line is long in tokens that will not count once the leader is answered.
+                let may_be_tokens =
+                    matches!(shed.reason, WaitReason::Lane(Reason::Tokens | Reason::GivenTokens | Reason::Ramp));
+                if let Some(latest) = follows_until.filter(|_| may_be_tokens) {
+                    return self.found.wait_for_cache(latest, Room::Later);
+                }
                 errors::note_shed(candidate, shed);
                 return Room::Never;
             }
@@ -250,12 +317,24 @@ impl Providers for Survey<'_> {
             held.expected_wait.is_some_and(|wait| self.now + wait.max(Duration::from_millis(1)) < stays_until);
         // Beside a first provider that is full, a short wait here is no reason to pass over a third.
         let stays = could_spill && (is_ramp || (is_soon && is_first_pool));
+        let in_line_until = self.now + held.expected_wait.unwrap_or_default();
+        if let Some(until) = self.stays_until(index).filter(|&until| in_line_until < until) {
+            self.found.lines.push((index, request));
+            // A wait that any call would make is not put down to the cache.
+            self.found.waits_for_cache |= !stays;
+            self.found.look_again_at(until);
+            return Room::Reserved;
+        }
         request.only_for_ramp = stays && is_ramp;
         let look_again = if stays && !is_ramp { stays_until.min(held.latest_send) } else { held.latest_send };
-        self.found.look_again = Some(self.found.look_again.map_or(look_again, |sooner| sooner.min(look_again)));
+        self.found.look_again_at(look_again);
         self.found.is_paused |= held.reason == WaitReason::Lane(Reason::Pause);
         self.found.lines.push((index, request));
         if stays { Room::Soon } else { Room::Later }
+    }
+
+    fn is_worth_waiting_for(&mut self, index: usize, at: Instant) -> bool {
+        self.stays_until(index).is_some_and(|until| at < until)
     }
 }
 

@@ -96,6 +96,12 @@ impl Candidate {
         Cost { prompt: request.prompt_tokens(), max_output: max_output.unwrap_or(0) }
     }
 
+    /// Where the limit does not count so many tokens, which are read from a cache.
+    pub fn cost_without(&self, context: &Context, uncounted: u32) -> Cost {
+        let cost = self.cost(context);
+        Cost { prompt: cost.prompt.saturating_sub(uncounted), ..cost }
+    }
+
     /// How long the provider may be quiet before it is asked, and then take to answer.
     pub fn tolerance(&self, context: &Context) -> Duration {
         Tolerance::of(context.max_wait()).given(self.lane(context).latency(context.given.request.is_stream()))

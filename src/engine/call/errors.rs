@@ -41,7 +41,7 @@ pub fn give_up(call: &Call, now: Instant) -> Box<Failure> {
 
 /// The deadline has passed while the call waited.
 pub fn out_of_time(call: &Call, now: Instant) -> Box<Failure> {
-    let Call { context, plan, candidates, record } = call;
+    let Call { context, plan, candidates, record, .. } = call;
     let was_refused = |index: usize| candidates[index].failure.as_ref().is_some_and(|it| it.code == Code::RateLimit);
     let is_paused = record.waited_for() == Some(WaitReason::Lane(Reason::Pause))
         || (0..candidates.len()).any(|index| plan.is_ready(index) && was_refused(index));
@@ -91,6 +91,7 @@ pub fn note_shed(candidate: &mut Candidate, Shed { reason, wait }: Shed) {
         }
         WaitReason::Lane(Reason::Pause) => ("is paused after a 429", ""),
         WaitReason::Lane(Reason::Ramp) => ("is being sent its first calls slowly, to find its limit", ""),
+        WaitReason::PromptCache => ("is caching the prompt for an earlier call", ""),
         WaitReason::Backoff | WaitReason::Circuit => ("has too many retries waiting", ""),
     };
     let what = format!(

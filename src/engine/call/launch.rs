@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 
 use super::admission::Admitted;
 use super::formats;
+use super::marks;
 use super::record::AttemptRecord;
 use super::repair;
 use super::state::Call;
@@ -47,8 +48,11 @@ pub async fn launch(call: &mut Call, admitted: Admitted, is_hedge: bool) -> Opti
         }
     };
 
-    let Call { context, plan, candidates, .. } = call;
+    let Call { context, plan, candidates, prompt, .. } = call;
     let candidate = &candidates[index];
+    if let Some(prompt) = prompt {
+        prompt.sent(context, candidate, index, &prepared, now());
+    }
     let purpose = match plan.has_tried_pool_of(index) {
         _ if is_hedge => Purpose::Hedge,
         true => Purpose::Retry,
@@ -82,12 +86,15 @@ async fn prepare(call: &Call, index: usize) -> Result<Prepared, Untranslatable> 
         return Ok(prepared);
     }
     let size = candidate.request(context).size() + context.recall.as_ref().map_or(0, |recall| recall.size());
-    let prepared = offload(size, formats::writer(context, candidate)).await?;
+    let mut prepared = offload(size, formats::writer(context, candidate)).await?;
+    if marks::are_wanted(call, &prepared) {
+        prepared = Box::pin(marks::add(call, index, prepared)).await;
+    }
     Ok(repair::apply(call, index, prepared).await)
 }
 
 fn move_to(call: &mut Call, index: usize, purpose: Purpose, now: Instant) {
-    let Call { context, plan, candidates, record } = call;
+    let Call { context, plan, candidates, record, .. } = call;
     let left = std::mem::replace(&mut plan.current, index);
     if left == index {
         return;

@@ -140,6 +140,8 @@ impl AttemptRecord {
         self.trace(AttemptResult::Success, || AttemptEnd {
             response: outline().map(Into::into),
             input_tokens: usage.map(|usage| usage.input),
+            cached_input_tokens: usage.map(|usage| usage.cached_input).filter(|&tokens| tokens > 0),
+            cache_write_tokens: usage.map(|usage| usage.cache_write).filter(|&tokens| tokens > 0),
             output_tokens: usage.map(|usage| usage.output),
             ..AttemptEnd::default()
         });

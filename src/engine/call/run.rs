@@ -11,12 +11,13 @@ use super::reply::{Answer, Failed, Meta};
 use super::settle::{self, Received};
 use super::state::Call;
 use super::stream::ReplyStream;
-use super::truncation;
+use super::{session, truncation};
 use crate::engine::attempt::{Content, OpenStream};
 use crate::engine::client_state::ClientState;
 use crate::engine::event::Observer;
 use crate::engine::failure::{Failure, Outcome};
 use crate::engine::runtime::now;
+use crate::wire::prompt_cache::Fingerprint;
 
 pub enum Reply {
     /// Also where a provider has answered a request for a stream whole.
@@ -34,6 +35,9 @@ pub fn run(client: Arc<ClientState>, request: CallRequest) -> impl Future<Output
     let call = begin(client, request);
     async move {
         let mut call = call?;
+        if Fingerprint::is_wanted_for(&call.context.given.request) {
+            Box::pin(session::begin(&mut call)).await;
+        }
         if call.context.config().truncate.is_some() {
             Box::pin(truncation::fit_known_windows(&mut call)).await;
         }
@@ -85,7 +89,7 @@ async fn attempt(
 ) -> Outcome<Option<Ending>> {
     let Some(first) = launch(call, *admitted, false).await else { return Ok(None) };
     let Some((sent, response)) = race(call, first).await? else { return Ok(None) };
-    settle::responded(call, &sent, now());
+    settle::responded(call, &sent, &response.content, now());
     match response.content {
         Content::Stream(stream) => Ok(Some(Ending::Stream(Box::new(sent), stream, response.request_id))),
         Content::Whole(answer) => {

@@ -5,14 +5,16 @@ use std::time::Instant;
 use super::candidate::Charge;
 use super::context::Context;
 use super::launch::Sent;
+use super::long_prompt::Responded;
 use super::reply::{Answer, Failed, Meta, Source};
 use super::state::Call;
 use super::{errors, formats, repair, stored};
+use crate::engine::attempt::Content;
 use crate::engine::config::Quality;
 use crate::engine::failure::{Code, Failure, Outcome};
 use crate::engine::runtime::now;
 use crate::wire::digest::{Digest, digest};
-use crate::wire::{self, NoText, Operation, answer_text};
+use crate::wire::{self, NoText, Operation, TokenUsage, answer_text};
 
 /// A whole answer that has been paid for.
 pub struct Received {
@@ -23,8 +25,13 @@ pub struct Received {
 }
 
 /// A provider has answered, or begun to: the others that the call has tried are done with.
-pub fn responded(call: &mut Call, sent: &Sent, now: Instant) {
+pub fn responded(call: &mut Call, sent: &Sent, content: &Content, now: Instant) {
     sent.permit.answered(now);
+    if let Some(prompt) = &mut call.prompt {
+        let usage = if let Content::Whole(answer) = content { answer.usage.as_ref() } else { None };
+        let reply = Responded { index: sent.candidate, sent: &sent.prepared, sent_at: sent.at, usage };
+        prompt.responded(&call.context, &call.candidates[sent.candidate], reply, now);
+    }
     repair::passed(call, sent.candidate, &sent.prepared, now);
     formats::answered(&call.candidates[sent.candidate]);
     call.candidates[sent.candidate].set_charge(Charge::None);
@@ -46,7 +53,7 @@ pub async fn answered(
     best: &mut Option<Box<Received>>,
 ) -> Outcome<Option<Answer>> {
     let (now, index, wire::Answer { json, usage }) = (now(), sent.candidate, answer);
-    sent.permit.succeeded(now, usage.as_ref());
+    sent.permit.succeeded(now, counted(call, index, usage, &json).as_ref());
     sent.circuit.succeeded(now, Some(now - sent.at));
     sent.record.succeeded(now - sent.at, usage.as_ref(), || Some(call.context.given.request.outline(&json)));
     call.record.pay(&call.candidates[index].provider, usage.as_ref());
@@ -69,6 +76,12 @@ pub async fn answered(
         }
         delivered => delivered.map(Some),
     }
+}
+
+/// A whole answer's usage as the token limit counts it, which may be without what was read from a cache.
+pub fn counted(call: &mut Call, index: usize, usage: Option<TokenUsage>, answer: &str) -> Option<TokenUsage> {
+    let Some(prompt) = &mut call.prompt else { return usage };
+    prompt.answered(&call.context, &call.candidates[index], index, (usage, answer), now())
 }
 
 /// No provider is left.

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::candidate::Candidate;
 use super::context::Context;
+use super::long_prompt::LongPrompt;
 use super::record::CallRecord;
 use super::reply::Meta;
 use super::{routing, stored};
@@ -19,6 +20,8 @@ pub struct Call {
     /// Numbered as in the plan.
     pub candidates: Box<[Candidate]>,
     pub record: CallRecord,
+    /// If it is long enough to be cached.
+    pub prompt: Option<Box<LongPrompt>>,
 }
 
 impl Call {
@@ -32,10 +35,17 @@ impl Call {
             Ok(found) => found,
             Err(why) => return Err(Box::new((context, why))),
         };
-        let plan = Plan::new(candidates.len(), preferred, context.deadline)
-            .with_pools(|a, b| candidates[a].provider.is_peer_of(&candidates[b].provider));
+        let plan = plan_for(&context, &candidates, preferred);
         let record = CallRecord::new(context.reporter().clone(), candidates[preferred].provider.index);
-        Ok(Box::new(Self { context, plan, candidates, record }))
+        Ok(Box::new(Self { context, plan, candidates, record, prompt: None }))
+    }
+
+    /// Before its first attempt: moves a candidate to the front, with the rest of its pool behind it.
+    pub fn prefer(&mut self, candidate: usize) {
+        let provider = self.candidates[candidate].provider.clone();
+        self.candidates.sort_by_key(|it| (it.provider.index != provider.index, !it.provider.is_peer_of(&provider)));
+        self.plan = plan_for(&self.context, &self.candidates, 0);
+        self.record.provider = provider.index;
     }
 
     pub fn patience(&self, now: Instant) -> Patience {
@@ -68,4 +78,9 @@ impl Call {
             ..self.record.meta(&self.context, self.plan.attempts)
         }
     }
+}
+
+fn plan_for(context: &Context, candidates: &[Candidate], preferred: usize) -> Plan {
+    Plan::new(candidates.len(), preferred, context.deadline)
+        .with_pools(|a, b| candidates[a].provider.is_peer_of(&candidates[b].provider))
 }

@@ -100,7 +100,8 @@ impl ReplyStream {
                 return Err(settle::failed(&mut call, Failure::new(Code::Stream, message), Source::Provider, None));
             }
         };
-        sent.permit.succeeded(now, usage.as_ref());
+        let counted = settle::counted(&mut call, index, usage, completion.as_deref().unwrap_or_default());
+        sent.permit.succeeded(now, counted.as_ref());
         sent.circuit.succeeded(now, Some(first_content - sent.at));
         sent.record.succeeded(first_content - sent.at, usage.as_ref(), || {
             Some(call.context.given.request.outline(completion.as_deref()?))

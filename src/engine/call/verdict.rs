@@ -23,6 +23,10 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(30);
 pub async fn judge(call: &mut Call, sent: Sent, error: AttemptError) -> Outcome<()> {
     let Sent { candidate: index, at: sent_at, permit, circuit, record, prepared } = sent;
     let mut fault = tell_lane(call, index, permit, sent_at, &error);
+    if let Some(prompt) = &mut call.prompt {
+        let rate_limit = error.refused().filter(|_| fault.kind == FaultKind::RateLimit).map(|refused| &refused.signals);
+        prompt.failed(&call.context, &call.candidates[index], index, rate_limit, now());
+    }
     let repairs = repair::find(call, index, &prepared, &error).await;
     fault.is_repairable = !repairs.is_empty();
     let size = error.refused().and_then(|refused| refused.refusal.context);

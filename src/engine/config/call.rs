@@ -31,6 +31,7 @@ pub struct CallOptions {
     pub headers: HeaderMap,
     pub providers: Option<Vec<String>>,
     pub fallback: bool,
+    pub session: Option<Box<str>>,
     pub tenant: Option<Tenant>,
 }
 
@@ -44,6 +45,7 @@ impl Default for CallOptions {
             headers: HeaderMap::new(),
             providers: None,
             fallback: true,
+            session: None,
             tenant: None,
         }
     }

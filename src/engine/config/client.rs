@@ -76,6 +76,8 @@ pub struct ClientConfig {
     pub queue: QueueBounds,
     pub spacing: Spacing,
     pub fastest_first: bool,
+    /// Sessions stay, Claude gets cache marks, and a batch warms its prefix.
+    pub prompt_cache: bool,
     pub probes: ProbeConfig,
     pub hedge: Option<HedgeConfig>,
     pub quality: Option<Quality>,
@@ -97,6 +99,7 @@ impl Default for ClientConfig {
             queue: QueueBounds::default(),
             spacing: Spacing::default(),
             fastest_first: false,
+            prompt_cache: true,
             probes: ProbeConfig { interval: None, timeout: secs(2), failure_threshold: 3 },
             hedge: None,
             quality: None,

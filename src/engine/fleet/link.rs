@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use redis::{Cmd, FromRedisValue};
 use tokio::sync::{broadcast, watch};
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
@@ -104,6 +105,17 @@ impl Link {
     /// A lane's digest is one-way, so its key tells nothing of the credentials in it.
     pub fn key(&self, lane: &Digest) -> String {
         lane[..16].iter().fold(self.prefix.clone(), |key, byte| format!("{key}{byte:02x}"))
+    }
+
+    /// A key for anything but a lane.
+    pub fn named_key(&self, name: std::fmt::Arguments) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
+    /// For what the fleet can do without. None as from `post`, but a failure does not take the link down.
+    pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Option<T> {
+        let mut connection = self.health.connection.borrow().clone()?.ok()?;
+        timeout(PATIENCE, connection.query(command)).await.ok()?
     }
 
     pub fn alerts(&self, key: &str) -> Alerts {

@@ -74,6 +74,13 @@ impl Server {
 }
 
 impl Connection {
+    pub async fn query<T: redis::FromRedisValue>(&mut self, command: &redis::Cmd) -> Option<T> {
+        match self {
+            Self::Single(connection) => command.query_async(connection).await.ok(),
+            Self::Cluster(connection) => command.query_async(connection).await.ok(),
+        }
+    }
+
     pub async fn post(&mut self, key: &str, channel: &str, post: &Post) -> Result<Page, Trouble> {
         let mut script = SCRIPT.key(key);
         script.arg(format!("{:0STAMP_DIGITS$}", post.since)).arg(&post.report).arg(&post.snapshot);

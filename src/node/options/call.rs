@@ -33,6 +33,7 @@ fn read(fields: &mut Fields, usual: CallOptions) -> Checked<CallOptions> {
         headers: fields.headers()?,
         providers: fields.list("providers", "an array of names", |name| text(name).map(String::from))?,
         fallback: fields.take("fallback", "false", |value| value.as_bool())?.unwrap_or(true) && usual.fallback,
+        session: fields.take("session", "a string that is not empty", |value| text(value).map(Box::from))?,
         tenant: read_tenant(fields)?,
     })
 }

@@ -78,6 +78,7 @@ fn read_routing(fields: &mut Fields, config: &mut ClientConfig) -> Checked<()> {
     ];
     set(&mut config.rules.strategy, fields.choice("strategy", &strategies)?);
     set(&mut config.fastest_first, fields.choice("order", &[("listed", false), ("latency", true)])?);
+    set(&mut config.prompt_cache, fields.take("promptCache", "true or false", Value::as_bool)?);
     fields.switch("healthCheck", |probes| {
         config.probes.interval = Some(probes.time_limit("interval")?.unwrap_or(PROBE_EVERY));
         set(&mut config.probes.timeout, probes.time_limit("timeout")?);

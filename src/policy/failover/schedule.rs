@@ -15,6 +15,10 @@ pub trait Providers {
     fn admits(&mut self, candidate: usize) -> bool;
     /// Asked only of one that admits, and never again once one has room `Now`.
     fn room(&mut self, candidate: usize, needs_retry_budget: bool) -> Room;
+    /// Whether the call would rather sit out a backoff until `at` than go to any other.
+    fn is_worth_waiting_for(&mut self, _candidate: usize, _at: Instant) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,6 +26,8 @@ pub enum Room {
     Now,
     /// After a wait too short to be worth a dearer provider. The rest of its pool is still asked.
     Soon,
+    /// After a wait that is worth it for this one alone. Not even its pool is asked.
+    Reserved,
     Later,
     /// Not in this call's time.
     Never,
@@ -70,6 +76,7 @@ impl Plan {
             for index in pool.clone() {
                 match self.look_at(index, now, latest, providers, &mut prospects) {
                     Room::Now => return Action::Send(index),
+                    Room::Reserved => return Action::Wait { until: prospects.until },
                     Room::Soon => stays = true,
                     Room::Later => stays |= !spills,
                     Room::Never => {}
@@ -116,7 +123,8 @@ impl Plan {
             _ if at.is_some_and(|at| at > latest) => Room::Never,
             Some(at) => {
                 prospects.until = Some(prospects.until.map_or(at, |until| until.min(at)));
-                return Room::Later;
+                let is_reserved = retry.is_none() && providers.is_worth_waiting_for(index, at);
+                return if is_reserved { Room::Reserved } else { Room::Later };
             }
             None => providers.room(index, retry == Some(Retry::AfterFault)),
         };

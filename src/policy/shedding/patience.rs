@@ -57,6 +57,11 @@ impl Patience {
         self.latest(latency, JOIN_MARGIN)
     }
 
+    /// A wait of the call's own choosing ends by then, which leaves as long again for any other way.
+    pub fn halfway(&self, latency: Option<Latency>) -> Instant {
+        self.started + (self.latest_send(latency) - self.started) / 2
+    }
+
     pub fn may_join(&self, now: Instant, latency: Option<Latency>, forecast: &Forecast) -> bool {
         now + forecast.certain < self.latest_send(latency) && forecast.settled() <= self.latest_expected(latency) - now
     }

@@ -9,6 +9,8 @@ pub enum WaitReason {
     Circuit,
     /// Between retries.
     Backoff,
+    /// For the provider that has its prompt cached, or for the call that is caching it.
+    PromptCache,
     #[serde(untagged)]
     Lane(Reason),
 }

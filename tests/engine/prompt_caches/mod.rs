@@ -1,0 +1,4 @@
+mod claude;
+mod load;
+mod sessions;
+mod token_limit;
