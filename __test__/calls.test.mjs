@@ -33,7 +33,8 @@ test('the full form passes unknown fields both ways, with a meta that JSON does 
   const completion = await client.chatCompletion({ messages, novel: { b: 2 } }, { tag: 'order-7' })
   assert.deepEqual(JSON.parse(JSON.stringify(completion)), body)
   assert.deepEqual(mock.requests[1].body.novel, { b: 2 })
-  const { latency, queued, ...meta } = completion.meta
+  const { latency, queued, usage, ...meta } = completion.meta
+  assert.equal(usage.isEstimate, true)
   const names = { provider: 'mock-model', model: 'mock-model', requestId: 'req-1', tag: 'order-7' }
   assert.deepEqual(meta, { source: 'provider', attempts: 2, waitedFor: 'backoff', ...names })
   assert.ok(latency >= 1 && queued >= 0 && queued <= latency)

@@ -56,7 +56,7 @@ class Call {
     if (message.kind === 'event') return this.context.runInAsyncScope(() => this.session.receive(message, this.labels))
     if (message.kind === 'key') return
     if (message.kind === 'score') return void this.context.runInAsyncScope(() => this.#score(message.result))
-    if (message.kind === 'chunks') return this.channel?.push(attachment, message.bytes)
+    if (message.kind === 'chunks') return this.channel?.receive(message, attachment)
     if (message.kind === 'streamOpened') {
       // From here on, only a reader that waits keeps the process alive.
       this.channel = new Channel(message.meta, this)
@@ -77,7 +77,7 @@ class Call {
   abort(reason) {
     if (this.session.bridge.receivers.get(this.id) !== this) return
     this.session.bridge.cancel(this.id)
-    this.trace?.abort()
+    this.trace?.abort(this.channel?.meta)
     this.end()
     if (this.channel) this.channel.close(reason)
     else this.#reject(reason)

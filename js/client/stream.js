@@ -43,6 +43,13 @@ class Channel {
     this.call = call
   }
 
+  /** @param {import('../bridge/native').Chunks} message @param {string | Uint8Array} text */
+  receive({ bytes, outputTokens, cost }, text) {
+    if (this.meta.usage) this.meta.usage.outputTokens = outputTokens
+    if (cost !== undefined) this.meta.cost = cost
+    this.push(text, bytes)
+  }
+
   /** @param {string | Uint8Array} text @param {number} bytes */
   push(text, bytes) {
     const upTo = (this.#received += bytes)

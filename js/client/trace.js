@@ -69,8 +69,9 @@ class Trace {
     })
   }
 
-  abort() {
-    this.#context.runInAsyncScope(() => this.#end({ aborted: true }))
+  /** @param {import('../../index.js').Meta} [meta] Of a stream that was left, with what it has cost. */
+  abort(meta) {
+    this.#context.runInAsyncScope(() => this.#end({ aborted: true, ...(meta && { meta: { ...meta } }) }))
   }
 
   /** @param {string} name @param {any} detail */

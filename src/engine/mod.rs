@@ -37,7 +37,7 @@ mod status;
 mod client;
 
 pub use batch::Batch;
-pub use call::{Answer, CallRequest, Chunks, Failed, Meta, Reply, ReplyStream, Scorer, Source, StreamEnd};
+pub use call::{Answer, CallRequest, Chunks, Failed, Meta, Paid, Reply, ReplyStream, Scorer, Source, StreamEnd, Usage};
 pub use changing_key::{ChangingKey, KeySource};
 pub use client::Client;
 pub use credentials::{Credentials, FixedKey, KeyError, check_key};

@@ -102,7 +102,7 @@ fn provider_status(provider: &Provider) -> ProviderStatus {
         usage: Usage {
             input_tokens: state.usage.input,
             output_tokens: state.usage.output,
-            cost: provider.config().price.map(|price| price.of(&state.usage)),
+            cost: (!provider.config().prices.is_empty()).then_some(state.cost),
         },
         queued: lanes.iter().map(|lane| lane.queued).sum(),
         in_flight: state.in_flight,

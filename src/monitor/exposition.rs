@@ -113,7 +113,7 @@ impl Scrape {
             value.into_iter().for_each(|value| self.gauge(name, help, value, None));
         }
         for (direction, tokens) in [("input", usage.input_tokens), ("output", usage.output_tokens)] {
-            let help = "Tokens, as the provider reported them.";
+            let help = "Tokens, as the provider reported them or else as estimated.";
             self.counter("tokens_total", help, tokens as f64, Some(("direction", direction)));
         }
         if let Some(cost) = usage.cost {

@@ -132,7 +132,7 @@ async fn post_stream(caller: &Caller, mut stream: Box<ReplyStream>, delivery: De
             Chunks::Bytes(bytes) => Attachment::Bytes(bytes),
         };
         unread += chunks.size() as f64;
-        caller.post(Message::chunks(chunks));
+        caller.post(Message::chunks(chunks, stream.paid_so_far().unwrap_or_default()));
         while unread >= WINDOW_BYTES && !stream.has_ended() {
             tokio::select! {
                 biased;

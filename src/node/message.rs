@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::engine::{Event, Failure, Meta};
+use crate::engine::{Event, Failure, Meta, Paid};
 use crate::wire::sdk::Head;
 
 /// Travels beside the text, for what JavaScript should not have to parse.
@@ -71,6 +71,10 @@ pub enum Message<'a> {
     /// JSON objects, joined by a comma and a line feed; or bytes for an SDK.
     Chunks {
         bytes: usize,
+        /// Those of `meta` so far, since a reader that leaves hears nothing more.
+        output_tokens: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cost: Option<f64>,
         #[serde(skip)]
         chunks: Attachment,
     },
@@ -92,8 +96,8 @@ struct Addressed<'a> {
 }
 
 impl Message<'_> {
-    pub fn chunks(chunks: Attachment) -> Self {
-        Self::Chunks { bytes: chunks.size(), chunks }
+    pub fn chunks(chunks: Attachment, so_far: Paid) -> Self {
+        Self::Chunks { bytes: chunks.size(), output_tokens: so_far.usage.output_tokens, cost: so_far.cost, chunks }
     }
 
     /// Returns its attachment, if it has one, which it has then named as `attachment_id`.

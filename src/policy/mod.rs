@@ -19,3 +19,4 @@ pub mod shedding;
 pub mod silence;
 pub mod streak;
 pub mod timeout;
+pub mod usual_output;

@@ -201,6 +201,7 @@ static NAMED: [Profile; 11] = [
         name: "groq",
         base_url: "https://api.groq.com/openai/v1",
         key_variables: &["GROQ_API_KEY"],
+        usage_on_request: true,
         requests_per_day: true,
         omits: &[OPENAI_ONLY, &["store", "metadata", "prompt_cache_key", "prediction"]],
         omits_values: &[NEUTRAL, OPENAI_TIERS],
@@ -212,6 +213,7 @@ static NAMED: [Profile; 11] = [
         name: "openrouter",
         base_url: "https://openrouter.ai/api/v1",
         key_variables: &["OPENROUTER_API_KEY"],
+        usage_on_request: true,
         is_gateway: true,
         ..PLAIN
     },

@@ -33,6 +33,8 @@ pub struct Dialect {
     pub profile: &'static Profile,
     /// The endpoint's `body` option: added where the request lacks the field; null removes it.
     pub defaults: Map<String, Value>,
+    /// The endpoint has a price, so its streams' tokens are worth some trouble.
+    pub is_metered: bool,
     /// The host has answered 404 to /responses.
     lacks_responses: bool,
     /// The key is one that expires, which Azure takes in another header than its own keys.
@@ -62,7 +64,7 @@ impl Dialect {
         let picks_by_model = api.is_none() && profile.cloud.is_some();
         let api = api.or_else(|| APIS.iter().find(|api| api.name == profile.api)).unwrap_or(&APIS[0]);
         let lacks_responses = profile.cloud == Some(Cloud::Vertex) && api.name == profile.api;
-        Self { api, profile, defaults, lacks_responses, has_token: false, picks_by_model }
+        Self { api, profile, defaults, is_metered: false, lacks_responses, has_token: false, picks_by_model }
     }
 
     /// How it speaks for `model`: the clouds serve Claude as Messages only.
@@ -189,13 +191,19 @@ impl Dialect {
         is_listed && !(self.lacks_responses && format.name() == Responses.name())
     }
 
+    /// A host that refuses the question is asked again without it, which is worth risking where a cost depends on it.
+    fn asks_for_usage(&self) -> bool {
+        let is_refused = || self.profile.omits.iter().any(|names| names.contains(&"stream_options"));
+        self.profile.usage_on_request || (self.is_metered && !is_refused())
+    }
+
     fn start(&self, request: &Request, format: &'static dyn Format, path: Cow<'static, str>) -> Prepared {
         let mut headers = format.headers();
         if request.is_in(format) {
             headers.extend(request.own_headers().clone());
         }
         // Usage that only we asked for would surprise a caller that reads `choices[0]` of every chunk.
-        let hides_usage = self.profile.usage_on_request
+        let hides_usage = self.asks_for_usage()
             && request.body().at("stream_options").get("include_usage").is_none()
             && !self.defaults.contains_key("stream_options");
         Prepared {
@@ -205,7 +213,7 @@ impl Dialect {
             key_header: self.key_header_of(format),
             body: Bytes::new(),
             omitted: Vec::new(),
-            reader: Reader { request: request.clone(), format, hides_usage },
+            reader: Reader { request: request.clone(), format, hides_usage, is_metered: self.is_metered },
         }
     }
 
@@ -221,8 +229,15 @@ impl Dialect {
         // A gateway or an unknown host may serve anything under any name, so what was written for it is not touched.
         let is_known = !is_native || !(self.profile.is_generic() || self.profile.is_gateway);
         let model = model_name.filter(|_| is_known).map_or(Model::UNKNOWN, Model::named);
-        let target =
-            Target { profile: self.profile, defaults: &self.defaults, model_name, model, is_stream, has_alternative };
+        let target = Target {
+            profile: self.profile,
+            defaults: &self.defaults,
+            model_name,
+            model,
+            is_stream,
+            has_alternative,
+            asks_for_usage: self.asks_for_usage(),
+        };
         let mut prepared = self.start(request, format, format.path(model_name.unwrap_or_default(), is_stream));
 
         let translated;

@@ -161,6 +161,7 @@ pub struct Target<'a> {
     pub is_stream: bool,
     /// Whether the request can go in another of the provider's formats instead.
     pub has_alternative: bool,
+    pub asks_for_usage: bool,
 }
 
 /// What the caller will do with the answer. A fallback's prose cannot stand in for one that is parsed.

@@ -14,6 +14,7 @@ pub struct Reader {
     /// The provider's.
     pub(super) format: &'static dyn Format,
     pub(super) hides_usage: bool,
+    pub(super) is_metered: bool,
 }
 
 impl Reader {
@@ -39,6 +40,7 @@ impl Reader {
             None => answers.event_reader(),
         };
         StreamReader::new(events, answers.assembler(), self.request.framing(), self.hides_usage)
+            .weighing_events(self.is_metered)
     }
 
     /// Whether the provider speaks the caller's format.

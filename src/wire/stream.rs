@@ -10,6 +10,7 @@ use super::format::{Assembler, EventKind, EventReader, is_keep_alive};
 use super::framing::Framing;
 use super::json;
 use super::sse::SseParser;
+use super::tokens;
 use super::usage::TokenUsage;
 
 /// The most that one event may hold, and a stream that is put together.
@@ -46,6 +47,9 @@ struct Output {
     /// Dropped when the stream outgrows what a plain answer may be.
     assembler: Option<Box<dyn Assembler>>,
     bytes: usize,
+    /// Reading each event's text costs time, so without a price an event counts as one token.
+    weighs_events: bool,
+    tokens: f64,
     progress: Progress,
     has_ended: bool,
     end: Option<Result<(), StreamError>>,
@@ -64,11 +68,18 @@ impl StreamReader {
             hides_usage,
             assembler: Some(assembler),
             bytes: 0,
+            weighs_events: false,
+            tokens: 0.0,
             progress: Progress::KeepAlive,
             has_ended: false,
             end: None,
         };
         Self { parser: SseParser::new(MAX_BYTES), events, output }
+    }
+
+    pub(super) fn weighing_events(mut self, weighs_events: bool) -> Self {
+        self.output.weighs_events = weighs_events;
+        self
     }
 
     pub fn feed(&mut self, bytes: &[u8]) -> Progress {
@@ -126,6 +137,11 @@ impl StreamReader {
         self.events.usage()
     }
 
+    /// An estimate of the answer so far, for a stream that ends without its usage.
+    pub fn output_tokens(&self) -> u64 {
+        self.output.tokens.ceil() as u64
+    }
+
     /// The events put together, as a plain call would have been answered.
     pub fn completion(&self) -> Option<String> {
         self.output.assembler.as_ref().map(|assembler| assembler.finish())
@@ -141,6 +157,9 @@ impl Output {
     }
 
     fn accept(&mut self, data: &str, kind: EventKind) {
+        if matches!(kind, EventKind::Content | EventKind::Working) {
+            self.tokens += if self.weighs_events { tokens::written(data).max(1.0) } else { 1.0 };
+        }
         match kind {
             _ if self.has_ended => return,
             EventKind::KeepAlive => return,

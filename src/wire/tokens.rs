@@ -18,6 +18,8 @@ pub enum Bound {
 
 /// Whatever these hold is read as text.
 const TEXT_FIELDS: [&str; 7] = ["", "content", "text", "input", "output", "arguments", "description"];
+const WRITTEN_FIELDS: [&str; 9] =
+    ["content", "text", "delta", "arguments", "partial_json", "refusal", "thinking", "reasoning", "reasoning_content"];
 const LINK_FIELDS: [&str; 5] = ["url", "image_url", "document_url", "file_url", "fileUri"];
 /// About what OpenAI charges for a photo.
 const LIKELY_ATTACHMENT_TOKENS: u64 = 800;
@@ -53,6 +55,21 @@ pub fn estimate(json: &str, bound: Bound) -> u64 {
 pub fn likely_bytes(name: &str, text: &str) -> usize {
     const ATTACHMENT: usize = 4 * LIKELY_ATTACHMENT_TOKENS as usize;
     if text.len() > ATTACHMENT && is_attachment(name, text) { ATTACHMENT } else { text.len() }
+}
+
+/// What a model wrote in an answer, or in one event of a stream.
+pub fn written(json: &str) -> f64 {
+    let mut tenths = 0;
+    for (name, text) in strings(json) {
+        // The other events of a Responses stream repeat what its deltas held.
+        if name == "type" && text.starts_with("response.") && !text.ends_with(".delta") {
+            return 0.0;
+        }
+        if WRITTEN_FIELDS.contains(&name) {
+            tenths += size_price(text);
+        }
+    }
+    tenths as f64 / TOKEN as f64
 }
 
 fn is_attachment(name: &str, text: &str) -> bool {

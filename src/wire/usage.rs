@@ -9,6 +9,8 @@ pub struct TokenUsage {
     pub output: u64,
     pub cached_input: u64,
     pub cache_write: u64,
+    /// The part of `cache_write` that is kept for an hour, and costs more.
+    pub long_cache_write: u64,
     /// The part of `output` that was thinking, where the provider says.
     pub reasoning: u64,
 }
@@ -32,6 +34,7 @@ impl TokenUsage {
             output: output.unwrap_or(0),
             cached_input: detail("cached_tokens").or(either("prompt_cache_hit_tokens", "cached_tokens")).unwrap_or(0),
             cache_write: detail("cache_write_tokens").unwrap_or(0),
+            long_cache_write: 0,
             reasoning: detail("reasoning_tokens").unwrap_or(0),
         })
     }

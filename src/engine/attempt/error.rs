@@ -84,6 +84,12 @@ impl AttemptError {
         }
     }
 
+    /// Whether the model may have worked on the request.
+    pub fn may_be_billed(&self) -> bool {
+        matches!(self, Self::Cut)
+            || matches!(self.kind(), FaultKind::Timeout | FaultKind::Oversized | FaultKind::FailedGeneration)
+    }
+
     pub fn was_frozen(&self) -> bool {
         matches!(self, Self::TimedOut { was_frozen: true, .. } | Self::KeyTimedOut { was_frozen: true, .. })
     }

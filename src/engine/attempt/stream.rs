@@ -107,6 +107,14 @@ impl OpenStream {
         }
     }
 
+    /// What the provider has reported so far, and an estimate of the tokens that it has written.
+    pub fn usage_so_far(&self) -> (Option<TokenUsage>, u64) {
+        match &self.form {
+            Form::Events(reader) => (reader.usage(), reader.output_tokens()),
+            Form::Verbatim { usage, .. } => (*usage, 0),
+        }
+    }
+
     pub fn has_ended(&self) -> bool {
         self.end.is_some()
     }

@@ -6,6 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::admission::Admitted;
+use super::bill::Bill;
 use super::formats;
 use super::marks;
 use super::record::AttemptRecord;
@@ -33,6 +34,7 @@ pub struct Sent {
     pub permit: Permit,
     pub circuit: CircuitGuard,
     pub record: AttemptRecord,
+    pub bill: Bill,
     pub prepared: Prepared,
 }
 
@@ -72,7 +74,8 @@ pub async fn launch(call: &mut Call, admitted: Admitted, is_hedge: bool) -> Opti
         timeouts: Timeouts::new(context.timeout(), plan.has_timed_out_at(index)),
         deadline: context.deadline,
     };
-    let sent = Sent { candidate: index, at: attempt.sent_at, permit, circuit, record, prepared };
+    let bill = Bill::open(context, candidate);
+    let sent = Sent { candidate: index, at: attempt.sent_at, permit, circuit, record, bill, prepared };
     if !is_hedge {
         move_to(call, index, purpose, sent.at);
     }

@@ -2,6 +2,7 @@
 //! (`verdict`), and end (`settle`, `stream`). What to do next is always `policy::failover`'s to say.
 
 mod admission;
+mod bill;
 mod candidate;
 mod context;
 mod errors;
@@ -24,8 +25,9 @@ mod stream;
 mod truncation;
 mod verdict;
 
+pub use bill::Paid;
 pub use context::{CallRequest, Scorer};
-pub use reply::{Answer, Failed, Meta, Source};
+pub use reply::{Answer, Failed, Meta, Source, Usage};
 pub use run::{Reply, refuse, run};
 pub use stream::{ReplyStream, StreamEnd};
 

@@ -77,7 +77,10 @@ pub async fn race(call: &mut Call, mut first: InFlight) -> Outcome<Option<(Sent,
             Rival::None | Rival::InLine(..) => (first.sent, None),
         };
         match (result, other) {
-            (Ok(response), other) => {
+            (Ok(response), mut other) => {
+                if let Some(loser) = &mut other {
+                    call.record.pay(loser.sent.bill.settle(None));
+                }
                 if let Some(loser) = other.filter(|_| is_rival && !watch.is_stuck) {
                     outrun(call, loser.sent, ended.candidate);
                 }

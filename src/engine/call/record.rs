@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::bill::Paid;
 use super::context::Context;
 use super::reply::{Meta, Source};
 use crate::engine::event::{AttemptEnd, AttemptStart, Event, Observer, Purpose};
@@ -23,13 +24,13 @@ pub struct CallRecord {
     /// In a line.
     queued: Duration,
     waits: Vec<(WaitReason, Duration)>,
-    /// Of every answer that was paid for.
-    cost: Option<f64>,
+    /// Boxed, as most calls that wait have paid nothing.
+    paid: Option<Box<Paid>>,
 }
 
 impl CallRecord {
     pub fn new(reporter: Arc<Reporter>, provider: usize) -> Self {
-        Self { reporter: Some(reporter), provider, queued: Duration::ZERO, waits: Vec::new(), cost: None }
+        Self { reporter: Some(reporter), provider, queued: Duration::ZERO, waits: Vec::new(), paid: None }
     }
 
     pub fn add_wait(&mut self, reason: WaitReason, time: Duration, was_in_line: bool) {
@@ -52,15 +53,19 @@ impl CallRecord {
         self.waits.iter().max_by_key(|(_, time)| *time).map(|&(reason, _)| reason)
     }
 
-    pub fn pay(&mut self, provider: &Provider, usage: Option<&TokenUsage>) {
-        if let Some(cost) = usage.and_then(|usage| provider.bill(usage)) {
-            *self.cost.get_or_insert(0.0) += cost;
-        }
+    pub fn pay(&mut self, attempt: Option<Paid>) {
+        self.paid = self.paid_with(attempt).map(Box::new);
+    }
+
+    /// All that the call has cost, with one more attempt.
+    pub fn paid_with(&self, attempt: Option<Paid>) -> Option<Paid> {
+        self.paid.as_deref().copied().into_iter().chain(attempt).reduce(Paid::plus)
     }
 
     pub fn meta(&self, context: &Context, attempts: u32) -> Meta {
         let (latency, waited_for) = (now() - context.given.started, self.waited_for());
-        Meta { attempts, latency, queued: self.queued, waited_for, cost: self.cost, ..Meta::default() }
+        let (cost, usage) = self.paid.as_ref().map_or((None, None), |paid| (paid.cost, Some(paid.usage)));
+        Meta { attempts, latency, queued: self.queued, waited_for, cost, usage, ..Meta::default() }
     }
 
     pub fn succeeded(&mut self, context: &Context, provider: usize, meta: &Meta) {

@@ -18,6 +18,16 @@ pub enum Source {
     Fallback,
 }
 
+/// Of every attempt that may be billed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub cached_input_tokens: u64,
+    pub output_tokens: u64,
+    pub is_estimate: bool,
+}
+
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Meta {
@@ -37,6 +47,8 @@ pub struct Meta {
     pub request_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quality: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]

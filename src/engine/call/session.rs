@@ -72,5 +72,5 @@ fn go_home(call: &mut Call, prompt: &mut LongPrompt, now: Instant) {
 fn price(call: &Call, candidate: &Candidate, read: u32) -> Option<f64> {
     let input = call.context.given.request.prompt_tokens().into();
     let usage = TokenUsage { input, cached_input: read.into(), output: USUAL_OUTPUT, ..TokenUsage::default() };
-    Some(candidate.provider.config().price?.of(&usage))
+    Some(candidate.provider.config().prices.of(candidate.model(&call.context.given.request))?.of(&usage))
 }

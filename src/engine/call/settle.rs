@@ -47,7 +47,7 @@ pub fn responded(call: &mut Call, sent: &Sent, content: &Content, now: Instant) 
 /// None if the answer is too poor, or lacks the text that was asked for: another provider may do better.
 pub async fn answered(
     call: &mut Call,
-    sent: Sent,
+    mut sent: Sent,
     answer: wire::Answer,
     request_id: Option<String>,
     best: &mut Option<Box<Received>>,
@@ -56,7 +56,7 @@ pub async fn answered(
     sent.permit.succeeded(now, counted(call, index, usage, &json).as_ref());
     sent.circuit.succeeded(now, Some(now - sent.at));
     sent.record.succeeded(now - sent.at, usage.as_ref(), || Some(call.context.given.request.outline(&json)));
-    call.record.pay(&call.candidates[index].provider, usage.as_ref());
+    call.record.pay(sent.bill.answered(usage.as_ref(), &json));
     stored::note(call, index, &sent.prepared, &json);
 
     let quality = score(&call.context, &json).await;

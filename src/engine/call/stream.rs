@@ -3,6 +3,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::bill::Paid;
 use super::launch::Sent;
 use super::reply::{Failed, Meta, Source};
 use super::state::Call;
@@ -36,16 +37,28 @@ pub struct StreamEnd {
 }
 
 impl ReplyStream {
-    pub(super) fn new(call: Box<Call>, sent: Sent, stream: Box<OpenStream>, request_id: Option<String>) -> Box<Self> {
+    pub(super) fn new(
+        call: Box<Call>,
+        mut sent: Sent,
+        stream: Box<OpenStream>,
+        request_id: Option<String>,
+    ) -> Box<Self> {
         let (now, context) = (now(), &call.context);
         sent.circuit.began_streaming(now);
+        sent.bill.streamed(stream.usage_so_far());
         let provider = call.candidates[sent.candidate].provider.index;
         let _counted = StreamCount::begin(context.reporter().clone(), provider, now - context.given.started);
         Box::new(Self { call, sent, stream, request_id, first_content: now, _counted })
     }
 
     pub fn meta(&self) -> Meta {
-        self.call.meta(self.sent.candidate, self.request_id.clone())
+        let (cost, usage) = self.paid_so_far().map_or((None, None), |paid| (paid.cost, Some(paid.usage)));
+        Meta { cost, usage, ..self.call.meta(self.sent.candidate, self.request_id.clone()) }
+    }
+
+    /// What the call would cost if its stream were left now.
+    pub fn paid_so_far(&self) -> Option<Paid> {
+        self.call.record.paid_with(self.sent.bill.so_far())
     }
 
     /// Of a verbatim reply.
@@ -65,6 +78,7 @@ impl ReplyStream {
             }
             let timeouts = Timeouts::new(context.timeout(), self.call.plan.has_timed_out_at(index));
             self.stream.next_content(timeouts, now()).await;
+            self.sent.bill.streamed(self.stream.usage_so_far());
         }
     }
 
@@ -89,9 +103,12 @@ impl ReplyStream {
     }
 
     pub async fn finish(self: Box<Self>) -> Result<StreamEnd, Box<Failed>> {
-        let Self { mut call, sent, stream, request_id, first_content, .. } = *self;
+        let Self { mut call, mut sent, stream, request_id, first_content, .. } = *self;
         let (now, index) = (now(), sent.candidate);
-        let (usage, completion) = match stream.finish() {
+        let end = stream.finish();
+        let reported = end.as_ref().and_then(|end| end.as_ref().ok()?.0);
+        call.record.pay(sent.bill.settle(reported.as_ref()));
+        let (usage, completion) = match end {
             Some(Ok(whole)) => whole,
             Some(Err(error)) => return Err(Box::pin(break_off(&mut call, sent, error, request_id)).await),
             None => {
@@ -106,7 +123,6 @@ impl ReplyStream {
         sent.record.succeeded(first_content - sent.at, usage.as_ref(), || {
             Some(call.context.given.request.outline(completion.as_deref()?))
         });
-        call.record.pay(&call.candidates[index].provider, usage.as_ref());
         if let Some(completion) = &completion {
             stored::note(&call, index, &sent.prepared, completion);
             settle::remember(&call.context, completion);

@@ -21,7 +21,12 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// An error ends the call at once.
 pub async fn judge(call: &mut Call, sent: Sent, error: AttemptError) -> Outcome<()> {
-    let Sent { candidate: index, at: sent_at, permit, circuit, record, prepared } = sent;
+    let Sent { candidate: index, at: sent_at, permit, circuit, record, mut bill, prepared } = sent;
+    if error.may_be_billed() {
+        call.record.pay(bill.settle(None));
+    } else {
+        bill.waive();
+    }
     let mut fault = tell_lane(call, index, permit, sent_at, &error);
     if let Some(prompt) = &mut call.prompt {
         let rate_limit = error.refused().filter(|_| fault.kind == FaultKind::RateLimit).map(|refused| &refused.signals);

@@ -2,10 +2,12 @@
 
 mod call;
 mod client;
+mod price;
 mod provider;
 mod time;
 
 pub use call::{BatchConfig, CallOptions, DEFAULT_PRIORITY, Tenant};
 pub use client::{ClientConfig, HedgeConfig, ProbeConfig, Quality, QueueBounds, RedisConfig, TruncateConfig};
-pub use provider::{Price, ProviderConfig};
+pub use price::{Price, Prices};
+pub use provider::ProviderConfig;
 pub use time::FOREVER;

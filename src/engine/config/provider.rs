@@ -4,22 +4,10 @@ use std::sync::Arc;
 use http::HeaderMap;
 use url::Url;
 
+use super::price::Prices;
 use crate::engine::credentials::Credentials;
 use crate::policy::limiter::Limits;
-use crate::wire::{Dialect, TokenUsage};
-
-/// Per million tokens.
-#[derive(Clone, Copy)]
-pub struct Price {
-    pub input: f64,
-    pub output: f64,
-}
-
-impl Price {
-    pub fn of(&self, usage: &TokenUsage) -> f64 {
-        (usage.input as f64 * self.input + usage.output as f64 * self.output) / 1e6
-    }
-}
+use crate::wire::Dialect;
 
 pub struct ProviderConfig {
     pub name: Arc<str>,
@@ -38,7 +26,7 @@ pub struct ProviderConfig {
     pub pool: Option<Arc<str>>,
     pub limits: Limits,
     pub context_window: Option<u32>,
-    pub price: Option<Price>,
+    pub prices: Prices,
     pub min_quality: f64,
 }
 
@@ -58,7 +46,7 @@ impl ProviderConfig {
             pool: None,
             limits: Limits::default(),
             context_window: None,
-            price: None,
+            prices: Prices::default(),
             min_quality: 0.7,
         }
     }

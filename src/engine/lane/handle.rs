@@ -68,6 +68,11 @@ impl Lane {
         self.with(|line| line.throttle.limits())
     }
 
+    /// In tokens.
+    pub fn usual_output(&self) -> u64 {
+        self.with(|line| line.usual_output.tokens())
+    }
+
     pub fn held_by(&self) -> Reason {
         self.with(|line| line.hold.reason)
     }

@@ -17,6 +17,7 @@ use crate::policy::limiter::{Backlog, Cost, Hold, LONGEST_WAIT, Reason};
 use crate::policy::retry_budget::RetryBudget;
 use crate::policy::shedding::{Forecast, WaitReason, worth_waiting};
 use crate::policy::streak::Replies;
+use crate::policy::usual_output::UsualOutput;
 
 /// Those in line are looked over this often, and less often by the second figure for each of them.
 const REVIEW_EVERY: (Duration, Duration) = (Duration::from_millis(250), Duration::from_micros(50));
@@ -34,6 +35,7 @@ pub struct Line {
     pub wants_fresh_trial: bool,
     /// To a whole answer, and to a stream's first content.
     pub latencies: [Latencies; 2],
+    pub usual_output: UsualOutput,
     /// What last held the head of the line.
     pub hold: Hold,
     /// When more than the ramp last did.
@@ -56,6 +58,7 @@ impl Line {
             replies: Replies::default(),
             wants_fresh_trial: false,
             latencies: Default::default(),
+            usual_output: UsualOutput::default(),
             hold: Hold { until: None, reason: Reason::Ramp },
             limited_at: None,
             reset_at: None,

@@ -62,6 +62,9 @@ impl Permit {
             line.queue.ended(now, &self.grant, usage.map_or(0, |usage| usage.output));
             line.throttle.congestion.finished(now, self.grant.departure);
             line.retry_budget.succeeded();
+            if let Some(usage) = usage {
+                line.usual_output.record(usage.output);
+            }
         });
     }
 

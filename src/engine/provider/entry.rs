@@ -43,6 +43,7 @@ pub struct ProviderState {
     pub since: Instant,
     pub health: Health,
     pub usage: TokenUsage,
+    pub cost: f64,
     pub in_flight: u32,
     /// Every model in use is open or silent.
     is_down: bool,
@@ -58,6 +59,7 @@ impl Provider {
             since: now(),
             health: Health::default(),
             usage: TokenUsage::default(),
+            cost: 0.0,
             in_flight: 0,
             is_down: false,
             is_held_open: false,
@@ -125,12 +127,13 @@ impl Provider {
         self.state.lock().health.state(now, false, threshold) == HealthState::Unhealthy
     }
 
-    /// Adds an answer's tokens to the totals, and returns its price.
-    pub fn bill(&self, usage: &TokenUsage) -> Option<f64> {
-        let total = &mut self.state.lock().usage;
+    /// Adds an attempt to the totals.
+    pub fn bill(&self, usage: &TokenUsage, cost: f64) {
+        let state = &mut *self.state.lock();
+        state.cost += cost;
+        let total = &mut state.usage;
         total.input = total.input.saturating_add(usage.input);
         total.output = total.output.saturating_add(usage.output);
-        self.config().price.map(|price| price.of(usage))
     }
 
     /// `error` is shown as the cause, should the change open the circuit.

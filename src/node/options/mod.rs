@@ -5,6 +5,7 @@ mod client;
 mod common;
 mod endpoint;
 mod fields;
+mod price;
 mod provider;
 mod redis;
 mod tenant;

@@ -6,12 +6,13 @@ use serde_json::Value;
 
 use super::endpoint::{KeyFunctions, read_endpoint};
 use super::fields::{Checked, Fields};
+use super::price::read_prices;
 use crate::engine::Credentials;
-use crate::engine::config::{Price, ProviderConfig};
+use crate::engine::config::ProviderConfig;
 use crate::net::Environment;
 use crate::policy::limiter::Limits;
 
-const ENDPOINT_FIELDS: [&str; 12] = [
+const ENDPOINT_FIELDS: [&str; 13] = [
     "provider",
     "baseURL",
     "apiKey",
@@ -24,6 +25,7 @@ const ENDPOINT_FIELDS: [&str; 12] = [
     "limits",
     "contextWindow",
     "price",
+    "prices",
 ];
 
 /// The flat endpoint, or the `providers` list.
@@ -80,7 +82,6 @@ fn read_provider(
     environment: &dyn Environment,
     key_function: &dyn Fn() -> Arc<dyn Credentials>,
 ) -> Checked<ProviderConfig> {
-    let path = fields.path().to_owned();
     let endpoint = read_endpoint(fields, environment, key_function);
     let model = fields.text("model")?.map(Arc::from);
     let models =
@@ -96,17 +97,11 @@ fn read_provider(
             max_concurrent: limits.count("maxConcurrent", 1)?.filter(|&count| count < u32::MAX),
         })
     })?;
-    let priced = fields.peek("price").is_some();
-    let price = fields.group("price", |price| {
-        match (price.number("input", 0.0, 1e12)?, price.number("output", 0.0, 1e12)?) {
-            (Some(input), Some(output)) => Ok(Some(Price { input, output })),
-            _ if priced => Err(format!("{path}price needs both input and output, per million tokens")),
-            _ => Ok(None),
-        }
-    })?;
+    let prices = read_prices(fields)?;
     let context_window = fields.count("contextWindow", 1)?;
     // A misspelt `baseUrl` or `apikey` is the better explanation of a missing one.
-    let endpoint = endpoint.map_err(|error| fields.misspelt(&ENDPOINT_FIELDS).unwrap_or(error))?;
+    let mut endpoint = endpoint.map_err(|error| fields.misspelt(&ENDPOINT_FIELDS).unwrap_or(error))?;
+    endpoint.dialect.is_metered = !prices.is_empty();
     let name = model.clone().unwrap_or_else(|| endpoint.name.clone());
-    Ok(ProviderConfig { name, model, models: models.unwrap_or_default(), limits, context_window, price, ..endpoint })
+    Ok(ProviderConfig { name, model, models: models.unwrap_or_default(), limits, context_window, prices, ..endpoint })
 }

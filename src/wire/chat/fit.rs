@@ -30,7 +30,7 @@ pub fn fit(edits: &mut Edits, target: &Target) -> Result<(), Untranslatable> {
     if let Some(most) = profile.max_temperature.filter(|&most| edits.number("temperature") > Some(most)) {
         edits.set("temperature", most.to_string());
     }
-    if edits.get("stream") == Some("true") && profile.usage_on_request && !removes(target, "stream_options") {
+    if edits.get("stream") == Some("true") && target.asks_for_usage && !removes(target, "stream_options") {
         ask_for_usage(edits);
     }
     if let Some(messages) = edits.get("messages").map(|raw| history::fit(raw, profile)).transpose()?.flatten() {

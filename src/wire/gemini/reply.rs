@@ -33,6 +33,7 @@ fn read_usage(usage: &Object) -> Option<TokenUsage> {
         output: count("candidatesTokenCount").saturating_add(count("thoughtsTokenCount")),
         cached_input: count("cachedContentTokenCount"),
         cache_write: 0,
+        long_cache_write: 0,
         reasoning: count("thoughtsTokenCount"),
     })
 }

@@ -39,12 +39,14 @@ pub fn read_usage(usage: Raw, earlier: Option<TokenUsage>) -> Option<TokenUsage>
     let count = |name| usage.at(name).count();
     let cached_input = count("cache_read_input_tokens").unwrap_or(earlier.cached_input);
     let cache_write = count("cache_creation_input_tokens").unwrap_or(earlier.cache_write);
+    let long_cache_write = usage.at("cache_creation").at("ephemeral_1h_input_tokens").count();
     let uncached = count("input_tokens").unwrap_or(uncached(earlier));
     Some(TokenUsage {
         input: uncached.saturating_add(cached_input).saturating_add(cache_write),
         output: count("output_tokens").unwrap_or(earlier.output),
         cached_input,
         cache_write,
+        long_cache_write: long_cache_write.unwrap_or(earlier.long_cache_write),
         reasoning: usage.at("output_tokens_details").at("thinking_tokens").count().unwrap_or(earlier.reasoning),
     })
 }

@@ -111,7 +111,15 @@ fn prepare(
 #[test]
 fn a_conversation_goes_round_every_pair_of_formats_unchanged() {
     let (profile, defaults, model) = (catalog::by_host(""), &Map::new(), Model::named("claude-opus-4-6"));
-    let target = Target { profile, defaults, model_name: None, model, is_stream: false, has_alternative: false };
+    let target = Target {
+        profile,
+        defaults,
+        model_name: None,
+        model,
+        is_stream: false,
+        has_alternative: false,
+        asks_for_usage: false,
+    };
     for seed in 0..150 {
         for (from, from_api) in FORMATS {
             let written = from.translator().unwrap().write_request(&mut Random::seeded(seed).conversation(), &target);
@@ -197,7 +205,14 @@ fn an_answer_says_the_same_in_every_format_plain_or_streamed_and_a_cut_one_never
             (0..random.below(4)).map(|at| [format!("c{at}"), "find".into(), random.arguments()]).collect();
         let stop =
             [Stop::Length, Stop::Filtered, if calls.is_empty() { Stop::End } else { Stop::ToolCalls }][random.below(3)];
-        let usage = Some(TokenUsage { input: 90, output: 9, cached_input: 30, cache_write: 20, reasoning: 4 });
+        let usage = Some(TokenUsage {
+            input: 90,
+            output: 9,
+            cached_input: 30,
+            cache_write: 20,
+            long_cache_write: 0,
+            reasoning: 4,
+        });
         let said = Said { text: random.text(), calls, stop, usage };
         for (from, from_api) in FORMATS {
             let events = events_saying(&said, from);

@@ -72,7 +72,7 @@ async fn nothing_stays_that_is_short_or_cheaper_elsewhere_or_not_meant_to() {
     for (backups_price, expected) in [(0.9, "b"), (30.0, "a")] {
         let (client, _) = start_with(ClientConfig::default(), after_an_outage(), |index, provider| {
             let input = [1.0, backups_price][index];
-            provider.price = Some(Price { input, output: 0.0 });
+            provider.prices.usual = Some(Price::new(input, 0.0));
         });
         assert_eq!(second_turn(&client, Conversation::new([]), 3000).await, expected);
     }
