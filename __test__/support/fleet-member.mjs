@@ -28,6 +28,7 @@ const commands = {
   respond: async (request) => (await postThrough(client, 'responses', request)).json(),
   status: () => client.getStatus(),
   resetLimits: () => client.resetLimits(),
+  spend: (of) => client.getSpend(of ?? undefined),
   checkHealth: () => client.checkHealth(),
 }
 process.on('message', async ({ id, name, args }) => process.send({ id, value: await commands[name](...args) }))

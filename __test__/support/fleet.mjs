@@ -52,7 +52,7 @@ export async function until(condition, timeout = 30_000) {
   }
 }
 
-const COMMANDS = ['call', 'burst', 'series', 'respond', 'status', 'resetLimits', 'checkHealth']
+const COMMANDS = ['call', 'burst', 'series', 'respond', 'status', 'spend', 'resetLimits', 'checkHealth']
 
 /** A process with one client. It resolves once the client knows whether Redis is in reach, unless `early`. */
 export async function startMember(t, options, { env, early } = {}) {

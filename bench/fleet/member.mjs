@@ -91,17 +91,17 @@ export function connectWithTokens(options) {
   return connect({ ...options, apiKey: () => `${process.pid}-until-${(Math.floor(Date.now() / 1000) + 2) * 1000}` })
 }
 
-/** Makes each call at its time. @param {{ atMs: number, tenant?: string }[]} calls @param {object} [fields] Of each request. */
-export function play(calls, fields) {
+/** Makes each call at its time. @param {{ atMs: number, tenant?: string }[]} calls */
+export function play(calls) {
   return Promise.all(
     calls.map(async ({ atMs, tenant }, id) => {
       if (atMs > 0) await sleep(atMs)
       const [prompt, start] = [makePrompt(`${process.pid}-${id}`, 80), performance.now()]
-      const outcome = await own.chatCompletion({ ...requestFor(prompt), ...fields }, { tenant }).then(
-        (completion) => (verify(completion, prompt), { cost: completion.meta.cost }),
-        ({ code }) => ({ code }),
+      const code = await own.chatCompletion(requestFor(prompt), { tenant }).then(
+        (completion) => void verify(completion, prompt),
+        (error) => error.code,
       )
-      return { tenant, ms: performance.now() - start, ...outcome }
+      return { tenant, ms: performance.now() - start, code }
     }),
   )
 }
@@ -122,4 +122,11 @@ export async function serveTurns({ firstTokens, turnTokens }) {
   })
   await once(server.listen(0, '127.0.0.1').unref(), 'listening')
   return `http://127.0.0.1:${/** @type {import('node:net').AddressInfo} */ (server.address()).port}`
+}
+
+/** @param {number} calls At once. @param {object} fields Of each request. @returns {Promise<number>} How many got EBUDGET. */
+export async function spend(calls, fields) {
+  const request = { ...requestFor(makePrompt(0, 80)), ...fields }
+  const outcomes = await Promise.allSettled(Array.from({ length: calls }, () => own.chatCompletion(request)))
+  return outcomes.filter((outcome) => outcome.status === 'rejected' && outcome.reason.code === 'EBUDGET').length
 }

@@ -7,7 +7,7 @@ import { describeMachine, startProcess } from '../lib/process.mjs'
 import { choose, format, judge, median, printTable } from '../lib/report.mjs'
 import { storms } from '../storms/scenarios.mjs'
 import { agents } from './agents.mjs'
-import { flood } from './tenants.mjs'
+import { flood, rushBudget } from './tenants.mjs'
 import { rotatingTokens } from './tokens.mjs'
 
 /** @import { Figures } from '../lib/report.mjs' */
@@ -192,13 +192,14 @@ const tenants = () =>
   })
 
 const tokens = () => each({ 'a token each': (stage) => rotatingTokens(stage, PROCESSES) })
+const budget = () => each({ 'one budget': (stage) => rushBudget(stage, PROCESSES) })
 
 if (!hasRedis()) {
   console.error('This benchmark needs redis-server, which Debian and conda-forge have under that name.')
   process.exit(2)
 }
 /** @type {Record<string, () => Promise<boolean[]>>} */
-const cases = { storm, headroom: () => onStage(headroom), outage: () => onStage(outage), load, tokens, tenants }
+const cases = { storm, headroom: () => onStage(headroom), outage: () => onStage(outage), load, tokens, tenants, budget }
 cases.agents = () => each({ agents: (stage) => agents(stage, PROCESSES, { rate: RATE, latency: LATENCY }) })
 console.log(describeMachine())
 for (const name of choose('case', positionals, cases)) {

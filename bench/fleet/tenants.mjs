@@ -57,3 +57,26 @@ export async function flood(stage, processes, flooded) {
   ]
   return { figures, verdicts }
 }
+
+/**
+ * Every process sends 500 capped calls at once, five times what the budget pays for in all.
+ * @param {Stage} stage @param {number} processes
+ * @returns {Promise<Result>}
+ */
+export async function rushBudget(stage, processes) {
+  const usage = { prompt_tokens: 20, completion_tokens: 80 }
+  const price = { input: 2.5, output: 10 }
+  const cost = (usage.prompt_tokens * price.input + usage.completion_tokens * price.output) / 1e6
+  const month = 100 * processes * cost
+  const members = await startFleet(stage, processes, { price, budget: { month } })
+  await stage.provider.call('set', { latency: [200, 1000], reply: { body: { choices: [{ message: { content: '' } }], usage } } })
+  const begin = performance.now()
+  const refused = await Promise.all(members.map((member) => member.call('spend', 500, { max_tokens: 100 })))
+  const figures = {
+    seconds: (performance.now() - begin) / 1000,
+    spentPct: (100 * (await stage.provider.call('stats')).received * cost) / month,
+    refusedPct: (100 * refused.reduce((sum, count) => sum + count)) / (500 * processes),
+  }
+  const verdicts = () => [judge('spentPct', figures.spentPct, { max: 102 }), judge('spentPct', figures.spentPct, { min: 98 })]
+  return { figures, verdicts }
+}

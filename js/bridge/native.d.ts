@@ -32,8 +32,9 @@ export type Head = { status: number; headers: [string, string][] }
 export type StreamOpened = Of<'streamOpened', { meta: Meta; head: Head | null }>
 export type Chunks = Of<'chunks', { bytes: number; outputTokens: number; cost?: number }>
 export type StreamEnded = Of<'streamEnded', { meta: Meta }>
+export type Spend = Of<'spend', { spend: Required<import('../../index.js').Budget> }>
 export type Go = Of<'go'>
-export type Message = Answer | Failed | Event | Key | Score | StreamOpened | Chunks | StreamEnded | Go
+export type Message = Answer | Failed | Event | Key | Score | StreamOpened | Chunks | StreamEnded | Spend | Go
 
 export class Bridge {
   constructor(wake: () => void)
@@ -52,6 +53,7 @@ export class Client {
   start(numbers: Uint32Array, count: number, parts: string[]): void
   forward(id: number, method: string, url: string, headers: string, body: string | Uint8Array, options?: string): void
   checkHealth(id: number): void
+  spend(id: number, of: string): void
   batch(options: string): Batch
   monitor(): Monitor
   countLateCall(): void

@@ -7,6 +7,7 @@ const { monitorOf } = require('../tools/monitor')
 const { Form, perform } = require('./perform')
 const { optionsFor } = require('../sdk')
 const { inScope, withOptions } = require('./scope')
+const { optionsJson } = require('../bridge/serialize')
 const { Session } = require('./session')
 
 /** @import { BatchOptions, CallOptions, ClientOptions, ProviderStatus, Status } from '../../index.js' */
@@ -84,6 +85,13 @@ class ProtectedClient extends EventEmitter {
   /** @param {string} [provider] */
   resetLimits(provider) {
     checked(() => this.#session.native.resetLimits(provider))
+  }
+
+  /** @param {{ tenant?: string, provider?: string }} [of] */
+  async getSpend(of) {
+    const call = new Call(this.#session)
+    checked(() => this.#session.native.spend(call.id, optionsJson(of)))
+    return /** @type {import('../bridge/native').Spend} */ (/** @type {unknown} */ (await call.outcome())).spend
   }
 
   dashboard() {

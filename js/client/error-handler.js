@@ -13,6 +13,7 @@ const BY_CODE = {
   EOPENBREAKER: BUSY,
   EQUEUEFULL: BUSY,
   ESHUTDOWN: BUSY,
+  EBUDGET: { status: 429, message: 'The usage limit has been reached. Please try again later.' },
   ETIMEDOUT: { status: 504, message: 'The model took too long to answer.' },
   EINVALID: INVALID,
   EBADREQUEST: INVALID,
@@ -37,7 +38,7 @@ function errorHandler() {
     if (!(error instanceof ApiError) || res.headersSent) return next(error)
     const { status, body } = publicError(error)
     const { retryAfter = 0 } = /** @type {{ retryAfter?: number }} */ (error)
-    if (status === BUSY.status) res.setHeader('retry-after', Math.max(1, Math.ceil(retryAfter / 1000)))
+    if (status === BUSY.status || (status === 429 && retryAfter > 0)) res.setHeader('retry-after', Math.max(1, Math.ceil(retryAfter / 1000)))
     res.writeHead(status, { 'content-type': 'application/json; charset=utf-8' }).end(body)
   }
 }

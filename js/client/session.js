@@ -12,7 +12,7 @@ const { monitorOf } = require('../tools/monitor')
 const { theBridge } = require('../bridge')
 const { optionsJson } = require('../bridge/serialize')
 
-const REJECTIONS = ['EOPENBREAKER', 'EQUEUEFULL', 'ESHUTDOWN']
+const REJECTIONS = ['EOPENBREAKER', 'EQUEUEFULL', 'EBUDGET', 'ESHUTDOWN']
 const LONGEST_TIMER = 2 ** 31 - 1
 
 /** @returns {string} The certificates that Node trusts, as PEM. */

@@ -15,6 +15,7 @@ use super::event::Observer;
 use super::fleet::{FleetMember, Link};
 use super::probe;
 use super::provider::{Provider, RouteName};
+use super::spend::{Book, Scope, Spend};
 use super::status::{self, Snapshot, Status};
 use crate::monitor::Monitor;
 use crate::monitor::reading::{ProviderStatus, Reading};
@@ -37,17 +38,18 @@ impl Client {
             endpoints.push(Endpoint::new(provider, transport));
         }
         let link = config.redis.as_ref().map(|redis| Link::to(redis, environment)).transpose()?;
-        Ok(Self::start(ClientState::new(config, endpoints, link, observer)))
+        let book = Book::shared(link.as_ref().zip(config.redis.as_ref().map(|redis| &*redis.prefix)));
+        Ok(Self::start(ClientState::new(config, endpoints, link, book, observer)))
     }
 
-    /// On the given transports, and in no fleet.
+    /// On the given transports, in no fleet, and with spend counters of its own.
     pub fn over(
         config: ClientConfig,
         providers: Vec<(ProviderConfig, Arc<dyn Transport>)>,
         observer: Arc<dyn Observer>,
     ) -> Self {
         let endpoints = providers.into_iter().map(|(provider, transport)| Endpoint::new(provider, transport));
-        Self::start(ClientState::new(config, endpoints.collect(), None, observer))
+        Self::start(ClientState::new(config, endpoints.collect(), None, Book::apart(), observer))
     }
 
     fn start(state: ClientState) -> Self {
@@ -81,12 +83,27 @@ impl Client {
 
     pub fn batch(&self, config: BatchConfig) -> Result<Arc<Batch>, String> {
         // Left to the items, a misspelt name would use up the whole input.
-        self.0.named(config.call.providers.as_deref().unwrap_or_default())?;
+        let named = self.0.named(config.call.providers.as_deref().unwrap_or_default())?;
+        if config.call.tenant_budget().is_some() {
+            self.0.providers[named.first().copied().unwrap_or(0)].config().check_priced()?;
+        }
         Ok(Batch::new(self.0.services.clone(), config, self.0.providers.len()))
     }
 
     pub async fn check_health(&self, observer: Arc<dyn Observer>) {
         join_all(self.0.providers.iter().map(|provider| probe::check_health(provider, &observer))).await;
+    }
+
+    /// With Redis, the fleet's.
+    pub fn spend(&self, scope: Scope) -> Result<impl Future<Output = Spend> + Send + use<>, String> {
+        if let Scope::Provider(name) = scope {
+            self.0.index_of(name)?;
+        }
+        let account = self.0.services.book.account(scope);
+        Ok(async move {
+            account.exchanged().await;
+            account.spend()
+        })
     }
 
     pub fn hold_open(&self, provider: Option<&str>, is_open: bool) -> Result<(), String> {

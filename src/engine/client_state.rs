@@ -14,6 +14,7 @@ use super::fleet::{FleetMember, Link};
 use super::provider::Provider;
 use super::report::Reporter;
 use super::services::Services;
+use super::spend::Book;
 use crate::policy::fleet::Outage;
 use crate::policy::hedge::HedgeBudget;
 use crate::policy::pool::Rotation;
@@ -35,11 +36,13 @@ impl ClientState {
         config: ClientConfig,
         endpoints: Vec<Endpoint>,
         link: Option<Arc<Link>>,
+        book: Arc<Book>,
         observer: Arc<dyn Observer>,
     ) -> Self {
         let names = endpoints.iter().map(|endpoint| endpoint.config.name.clone()).collect();
         let reporter = Arc::new(Reporter::new(observer, names));
-        let services = Services { config, reporter, waiting: Default::default(), tasks: Default::default(), link };
+        let services =
+            Services { config, reporter, waiting: Default::default(), tasks: Default::default(), link, book };
         let services = Arc::new(services);
         let config = &services.config;
         let provider = |(index, endpoint)| Provider::new(index, endpoint, services.clone());

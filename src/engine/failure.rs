@@ -35,6 +35,8 @@ pub enum Code {
     OpenBreaker,
     #[serde(rename = "EQUEUEFULL")]
     QueueFull,
+    #[serde(rename = "EBUDGET")]
+    Budget,
     #[serde(rename = "ESHUTDOWN")]
     Shutdown,
 }
@@ -47,7 +49,7 @@ impl Code {
 
     /// The client turned the call away itself.
     pub fn is_rejection(self) -> bool {
-        matches!(self, Self::OpenBreaker | Self::QueueFull | Self::Shutdown)
+        matches!(self, Self::OpenBreaker | Self::QueueFull | Self::Budget | Self::Shutdown)
     }
 }
 

@@ -21,6 +21,7 @@ mod report;
 
 mod lane;
 mod services;
+mod spend;
 
 mod provider;
 
@@ -32,6 +33,7 @@ mod batch;
 mod client_state;
 
 mod call;
+mod spending;
 mod status;
 
 mod client;
@@ -44,4 +46,5 @@ pub use credentials::{Credentials, FixedKey, KeyError, check_key};
 pub use endpoint::parse_base_url;
 pub use event::{AttemptEnd, AttemptStart, Event, Observer, Purpose};
 pub use failure::{Cause, Code, Failure};
+pub use spend::{Scope, Spend};
 pub use status::{Stats, Status};

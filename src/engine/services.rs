@@ -6,6 +6,7 @@ use super::config::ClientConfig;
 use super::fleet::Link;
 use super::report::Reporter;
 use super::runtime::Tasks;
+use super::spend::Book;
 use super::waiter::WaitList;
 
 pub struct Services {
@@ -15,4 +16,5 @@ pub struct Services {
     /// Probes and timers. They end when the client is shut down or dropped.
     pub tasks: Tasks,
     pub link: Option<Arc<Link>>,
+    pub book: Arc<Book>,
 }

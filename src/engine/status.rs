@@ -10,8 +10,9 @@ use super::failure::Code;
 use super::provider::{Provider, Route};
 pub use super::report::Stats;
 use super::runtime::{self, now};
+use super::spending::{self, TenantReading};
 use crate::monitor::history::{History, SAMPLE_EVERY};
-use crate::monitor::reading::{LaneStatus, ProviderStatus, Reading, Usage};
+use crate::monitor::reading::{BudgetReading, LaneStatus, ProviderStatus, Reading, Usage};
 use crate::monitor::{epoch_millis, millis};
 use crate::policy::breaker::CircuitState;
 use crate::policy::shedding::WaitReason;
@@ -33,6 +34,8 @@ pub struct Snapshot {
     status: Status,
     should_alert: bool,
     p95_latency: f64,
+    budgets: Vec<BudgetReading>,
+    tenants: Vec<TenantReading>,
     history: History<Code>,
 }
 
@@ -44,9 +47,10 @@ pub fn status(client: &ClientState) -> Status {
 
 pub fn reading(client: &ClientState) -> Reading {
     let statuses = status(client).providers.into_iter().enumerate();
+    let budgets = spending::budgets(client);
     let tallies = &client.services.reporter.monitor.lock().tallies;
     let providers = statuses.map(|(index, status)| (status, tallies.read(index))).collect();
-    Reading { providers, unassigned: tallies.unassigned() }
+    Reading { providers, unassigned: tallies.unassigned(), budgets }
 }
 
 /// Where the next call would go first.
@@ -62,10 +66,11 @@ pub fn best_provider(client: &ClientState) -> Option<ProviderStatus> {
 
 pub fn snapshot(client: &Arc<ClientState>) -> Snapshot {
     let (now, status) = (now(), status(client));
+    let (budgets, tenants) = (spending::budgets(client), spending::heaviest_tenants(client));
     let history = history(client).lock().clone();
     let monitor = client.services.reporter.monitor.lock();
     let (should_alert, p95_latency) = (monitor.should_alert(now), monitor.percentile(now, 95.0));
-    Snapshot { now: epoch_millis(now), status, should_alert, p95_latency, history }
+    Snapshot { now: epoch_millis(now), status, should_alert, p95_latency, budgets, tenants, history }
 }
 
 /// It is sampled from the first time that it is asked for, for as long as the client lives.

@@ -7,7 +7,7 @@ use prometheus::TextEncoder;
 use prometheus::proto::{self, Bucket, Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
 use super::labels::Labels;
-use super::reading::{ProviderStatus, Reading};
+use super::reading::{BudgetReading, ProviderStatus, Reading};
 use super::tally::{AttemptResult, BUCKET_MILLIS, CallOutcome, Histogram, Tally};
 use crate::policy::breaker::CircuitState;
 use crate::policy::health::HealthState;
@@ -35,6 +35,9 @@ pub fn render(monitors: &[(Labels, Reading)]) -> Result<String, String> {
             scrape.attempts(tally);
             scrape.status(status);
             scrape.labels.pop();
+        }
+        for budget in &reading.budgets {
+            scrape.budget(budget);
         }
     }
     let families: Vec<MetricFamily> = scrape.families.into_values().collect();
@@ -119,6 +122,14 @@ impl Scrape {
         if let Some(cost) = usage.cost {
             self.counter("cost_total", "What the tokens cost, in the currency of the price option.", cost, None);
         }
+    }
+
+    fn budget(&mut self, budget: &BudgetReading) {
+        let (own_labels, period) = (self.labels.len(), Some(("period", budget.period.name())));
+        self.labels.extend(budget.provider.as_deref().map(|name| label(("provider", name))));
+        self.gauge("budget_limit", "The budget of a provider, or else of the client.", budget.limit, period);
+        self.gauge("budget_spent", "What has been spent of it; with Redis, by the whole fleet.", budget.spent, period);
+        self.labels.truncate(own_labels);
     }
 
     fn counter(&mut self, name: &'static str, help: &str, value: f64, by: Option<(&str, &str)>) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-const OWN: [&str; 7] = ["provider", "outcome", "result", "state", "health", "direction", "le"];
+const OWN: [&str; 8] = ["provider", "outcome", "result", "state", "health", "direction", "period", "le"];
 
 /// What a user adds to every series of a monitor.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -6,6 +6,7 @@ pub mod labels;
 pub mod outages;
 pub mod reading;
 pub mod tally;
+pub mod tenants;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant, SystemTime};

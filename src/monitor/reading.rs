@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::tally::Tally;
 use crate::policy::breaker::CircuitState;
+use crate::policy::budget::Period;
 use crate::policy::health::HealthState;
 use crate::policy::limiter;
 use crate::policy::shedding::WaitReason;
@@ -14,6 +15,16 @@ use crate::policy::shedding::WaitReason;
 pub struct Reading {
     pub providers: Vec<(ProviderStatus, Tally)>,
     pub unassigned: Option<Tally>,
+    pub budgets: Vec<BudgetReading>,
+}
+
+#[derive(Serialize)]
+pub struct BudgetReading {
+    /// None unless it is a provider's.
+    pub provider: Option<String>,
+    pub period: Period,
+    pub spent: f64,
+    pub limit: f64,
 }
 
 #[derive(Serialize)]

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::engine::{Event, Failure, Meta, Paid};
+use crate::engine::{Event, Failure, Meta, Paid, Spend};
 use crate::wire::sdk::Head;
 
 /// Travels beside the text, for what JavaScript should not have to parse.
@@ -83,6 +83,9 @@ pub enum Message<'a> {
         #[serde(skip)]
         completion: Option<String>,
     },
+    Spend {
+        spend: Spend,
+    },
     /// A queued function may start, or the probes are done.
     Go,
 }
@@ -110,7 +113,9 @@ impl Message<'_> {
             Self::Score { json } => (Some(json), None),
             Self::Chunks { chunks, .. } => (None, Some(chunks)),
             Self::StreamEnded { completion, .. } => (None, completion.map(Attachment::Text)),
-            Self::Event { .. } | Self::Key { .. } | Self::StreamOpened { .. } | Self::Go => (None, None),
+            Self::Event { .. } | Self::Key { .. } | Self::StreamOpened { .. } | Self::Spend { .. } | Self::Go => {
+                (None, None)
+            }
         };
         out.push_str(&object[..object.len() - 1]);
         if attachment.is_some() {

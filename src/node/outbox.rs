@@ -56,13 +56,13 @@ mod tests {
     #[test]
     fn messages_are_objects_that_name_their_attachments_and_hold_answers_as_they_came() {
         let mut outbox = Outbox::default();
-        outbox.push(7, Message::chunks(Attachment::Text("{}".into())));
+        outbox.push(7, Message::chunks(Attachment::Text("{}".into()), Default::default()));
         outbox.push(8, Message::Answer { meta: &Meta::default(), json: "{ \"n\":\n1.50 }", vectors: None });
-        outbox.push(9, Message::chunks(Attachment::Bytes(vec![1, 2, 3])));
+        outbox.push(9, Message::chunks(Attachment::Bytes(vec![1, 2, 3]), Default::default()));
 
         let Delivery { text, attachments } = outbox.pop().unwrap();
         let messages: Vec<Value> = text.split(SEPARATOR).map(|json| serde_json::from_str(json).unwrap()).collect();
-        assert_eq!(messages[0], json!({ "id": 7, "kind": "chunks", "bytes": 2, "attachment": 0 }));
+        assert_eq!(messages[0], json!({ "id": 7, "kind": "chunks", "bytes": 2, "outputTokens": 0, "attachment": 0 }));
         assert_eq!(messages[1]["meta"], json!({ "source": "provider", "attempts": 0, "latency": 0.0, "queued": 0.0 }));
         assert!(text.contains("\"result\":{ \"n\":\n1.50 }"));
         assert_eq!(messages[2]["attachment"], 1);

@@ -2,6 +2,7 @@
 
 pub mod backoff;
 pub mod breaker;
+pub mod budget;
 pub mod congestion;
 pub mod context;
 pub mod failover;

@@ -55,6 +55,6 @@ pub use reader::Reader;
 pub use reply::{Answer, usage_in};
 pub use request::{Operation, Request};
 pub use stream::{Progress, StreamError, StreamReader};
-pub use tokens::written as written_tokens;
+pub use tokens::{most as most_tokens, written as written_tokens};
 pub use usage::TokenUsage;
 pub use vectors::{Vectors, lift_vectors};

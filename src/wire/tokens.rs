@@ -57,6 +57,11 @@ pub fn likely_bytes(name: &str, text: &str) -> usize {
     if text.len() > ATTACHMENT && is_attachment(name, text) { ATTACHMENT } else { text.len() }
 }
 
+/// Rather too many than too few.
+pub fn most(json: &str) -> u64 {
+    estimate(json, Bound::High)
+}
+
 /// What a model wrote in an answer, or in one event of a stream.
 pub fn written(json: &str) -> f64 {
     let mut tenths = 0;

@@ -1,6 +1,7 @@
 //! The real engine against scripted providers, on a paused clock: minutes of calls take milliseconds.
 
 mod batches;
+mod budgets;
 mod circuits;
 mod keys;
 mod overload;

@@ -124,7 +124,7 @@ fn look(call: &mut Call, arrived: Instant, has_room: bool) -> Outcome<Next> {
     }
 }
 
-fn line_up(call: &Call, lines: &[(usize, AdmissionRequest)], has_room: bool) -> Outcome<Wait> {
+pub fn line_up(call: &Call, lines: &[(usize, AdmissionRequest)], has_room: bool) -> Outcome<Wait> {
     let Call { context, plan, candidates, .. } = call;
     let occupant = match &context.given.batch {
         Some(_) => Occupant::BatchItem,
@@ -171,7 +171,7 @@ fn wake(call: &mut Call, waiting: &Waiting) -> Outcome<Option<Box<Admitted>>> {
     Ok(None)
 }
 
-fn ensure_running(call: &Call, now: Instant) -> Outcome<()> {
+pub fn ensure_running(call: &Call, now: Instant) -> Outcome<()> {
     if let Some(batch) = &call.context.given.batch {
         batch.ensure_running()?;
     }
@@ -339,13 +339,13 @@ impl Providers for Survey<'_> {
 }
 
 /// Keeps a call on its client's wait list.
-struct Listed<'a> {
+pub struct Listed<'a> {
     list: &'a WaitList,
     position: Position,
 }
 
 impl<'a> Listed<'a> {
-    fn new(list: &'a WaitList, position: Position, wait: &Wait) -> Self {
+    pub fn new(list: &'a WaitList, position: Position, wait: &Wait) -> Self {
         list.add(position, wait.waiter.clone());
         Self { list, position }
     }

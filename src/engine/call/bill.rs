@@ -3,12 +3,18 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, join_all};
+
+use super::accounts::charged;
 use super::candidate::Candidate;
 use super::context::Context;
 use super::reply::Usage;
-use crate::engine::config::Price;
+use crate::engine::config::{CallOptions, Price};
 use crate::engine::lane::Lane;
 use crate::engine::provider::Provider;
+use crate::engine::runtime::now;
+use crate::engine::spend::{Account, Hold};
 use crate::wire::{Operation, TokenUsage, written_tokens};
 
 /// Of one attempt, or of all of a call's.
@@ -39,17 +45,31 @@ pub struct Bill {
     estimate: Option<TokenUsage>,
     /// An answer that comes whole may be written to its end unseen: its lane, and its cap.
     unseen: Option<(Arc<Lane>, u64)>,
+    holds: Vec<Hold>,
+    /// Those that it was charged to, and that have a budget.
+    budgeted: Vec<Arc<Account>>,
+    /// If they name a tenant.
+    options: Option<Arc<CallOptions>>,
 }
 
 impl Bill {
-    pub fn open(context: &Context, candidate: &Candidate) -> Self {
+    /// `holds` is empty if no budget applies.
+    pub fn open(context: &Context, candidate: &Candidate, mut holds: Vec<Hold>) -> Self {
         let (request, config) = (candidate.request(context), candidate.provider.config());
         let estimate = TokenUsage { input: request.prompt_tokens().into(), ..TokenUsage::default() };
         let cap = || config.dialect.max_output(request).map_or(u64::MAX, u64::from);
         let comes_whole = request.operation() == Operation::Chat && !request.is_stream();
+        let (options, price) =
+            (&context.given.options, config.prices.of(candidate.model(&context.given.request)).copied());
+        if price.is_some() && holds.is_empty() {
+            holds.extend(charged(context, candidate).into_iter().map(|charged| Hold::unreserved(charged.account)));
+        }
         Self {
+            holds,
+            budgeted: Vec::new(),
+            options: options.tenant.is_some().then(|| options.clone()),
             provider: candidate.provider.clone(),
-            price: config.prices.of(candidate.model(&context.given.request)).copied(),
+            price,
             estimate: (request.operation() != Operation::Verbatim).then_some(estimate),
             unseen: comes_whole.then(|| (candidate.lane(context).clone(), cap())),
         }
@@ -85,12 +105,26 @@ impl Bill {
         }
         let paid = self.priced(&usage, reported.is_none());
         self.provider.bill(&usage, paid.cost.unwrap_or_default());
+        if let Some(cost) = paid.cost {
+            self.budgeted.extend(self.holds.drain(..).filter_map(|hold| hold.settle(cost)));
+        }
+        if let Some(tenant) = self.options.as_ref().and_then(|options| options.tenant.as_ref()) {
+            let tokens = usage.input.saturating_add(usage.output);
+            self.provider.services.reporter.tenant_used(now(), tenant, tokens, paid.cost);
+        }
         Some(paid)
+    }
+
+    /// Await it before the caller hears of the end, as the process may exit then. None if no budget depends on it.
+    pub fn recorded(&self) -> Option<BoxFuture<'_, ()>> {
+        let all = || join_all(self.budgeted.iter().map(Account::exchanged)).map(drop).boxed();
+        (!self.budgeted.is_empty()).then(all)
     }
 
     /// The provider refused the request, or never got it.
     pub fn waive(&mut self) {
         self.estimate = None;
+        self.holds.clear();
     }
 
     fn priced(&self, tokens: &TokenUsage, is_estimate: bool) -> Paid {

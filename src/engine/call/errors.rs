@@ -29,8 +29,8 @@ pub fn give_up(call: &Call, now: Instant) -> Box<Failure> {
         None => shut_out(call, first, now),
     };
     // Whoever has room first says when to come back.
-    if failure.code == Code::RateLimit {
-        let waits = errors.iter().filter(|error| error.code == Code::RateLimit).filter_map(|error| error.retry_after);
+    if failure.code == Code::RateLimit || failure.code == Code::Budget {
+        let waits = errors.iter().filter(|error| error.code == failure.code).filter_map(|error| error.retry_after);
         failure.retry_after = waits.reduce(f64::min);
     }
     if errors.len() > 1 || failure.code == Code::OpenBreaker {
@@ -48,6 +48,7 @@ pub fn out_of_time(call: &Call, now: Instant) -> Box<Failure> {
     let (code, state) = match record.waited_for() {
         _ if is_paused => (Code::RateLimit, "was refusing calls"),
         Some(WaitReason::Circuit) => (Code::TimedOut, "had an open circuit"),
+        Some(WaitReason::Budget) => (Code::TimedOut, "had its budget reserved by other calls"),
         _ if plan.attempts == 0 => (Code::TimedOut, "still had this call in its queue"),
         _ => (Code::TimedOut, "had not answered"),
     };
@@ -92,6 +93,7 @@ pub fn note_shed(candidate: &mut Candidate, Shed { reason, wait }: Shed) {
         WaitReason::Lane(Reason::Pause) => ("is paused after a 429", ""),
         WaitReason::Lane(Reason::Ramp) => ("is being sent its first calls slowly, to find its limit", ""),
         WaitReason::PromptCache => ("is caching the prompt for an earlier call", ""),
+        WaitReason::Budget => ("has its budget reserved by other calls", ""),
         WaitReason::Backoff | WaitReason::Circuit => ("has too many retries waiting", ""),
     };
     let what = format!(

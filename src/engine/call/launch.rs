@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 
 use super::admission::Admitted;
 use super::bill::Bill;
+use super::budget;
 use super::formats;
 use super::marks;
 use super::record::AttemptRecord;
@@ -38,9 +39,17 @@ pub struct Sent {
     pub prepared: Prepared,
 }
 
-/// None if the provider cannot take this request, which rules it out.
+/// None if the provider cannot take this request, which rules it out, or a budget holds it back.
 pub async fn launch(call: &mut Call, admitted: Admitted, is_hedge: bool) -> Option<InFlight> {
     let Admitted { candidate: index, permit, circuit } = admitted;
+    let holds = match call.budgeting {
+        Some(_) => Box::pin(budget::reserve(call, index, is_hedge)).await,
+        None => Some(Vec::new()),
+    };
+    let Some(holds) = holds else {
+        permit.give_back();
+        return None;
+    };
     let prepared = match prepare(call, index).await {
         Ok(prepared) => prepared,
         Err(Untranslatable(why)) => {
@@ -74,7 +83,7 @@ pub async fn launch(call: &mut Call, admitted: Admitted, is_hedge: bool) -> Opti
         timeouts: Timeouts::new(context.timeout(), plan.has_timed_out_at(index)),
         deadline: context.deadline,
     };
-    let bill = Bill::open(context, candidate);
+    let bill = Bill::open(context, candidate, holds);
     let sent = Sent { candidate: index, at: attempt.sent_at, permit, circuit, record, bill, prepared };
     if !is_hedge {
         move_to(call, index, purpose, sent.at);

@@ -1,8 +1,10 @@
 //! The life of one call: wait for a provider (`admission`), send (`launch`, `race`), decide what a fault means
 //! (`verdict`), and end (`settle`, `stream`). What to do next is always `policy::failover`'s to say.
 
+mod accounts;
 mod admission;
 mod bill;
+mod budget;
 mod candidate;
 mod context;
 mod errors;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::admission::{Admitted, admit};
+use super::budget;
 use super::context::{CallRequest, Context};
 use super::launch::{Sent, launch};
 use super::race::race;
@@ -42,7 +43,12 @@ pub fn run(client: Arc<ClientState>, request: CallRequest) -> impl Future<Output
             Box::pin(truncation::fit_known_windows(&mut call)).await;
         }
         let mut best = None;
-        let failure = loop {
+        let mut failure = loop {
+            if call.budgeting.is_some()
+                && let Err(failure) = Box::pin(budget::before_admission(&mut call)).await
+            {
+                break failure;
+            }
             let admitted = match admit(&mut call).await {
                 Ok(admitted) => admitted,
                 Err(failure) => break failure,
@@ -57,6 +63,7 @@ pub fn run(client: Arc<ClientState>, request: CallRequest) -> impl Future<Output
                 Err(failure) => break failure,
             }
         };
+        budget::stop_batch_if_spent(&call, &mut failure);
         settle::fail(&mut call, failure, best).map(Reply::Answer)
     }
 }

@@ -59,6 +59,10 @@ pub async fn answered(
     call.record.pay(sent.bill.answered(usage.as_ref(), &json));
     stored::note(call, index, &sent.prepared, &json);
 
+    if let Some(recorded) = sent.bill.recorded() {
+        recorded.await;
+    }
+
     let quality = score(&call.context, &json).await;
     let received = Received { candidate: index, json, request_id, quality };
     if quality.is_some_and(|score| score < call.candidates[index].provider.config().min_quality) {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::accounts::Budgeting;
 use super::candidate::Candidate;
 use super::context::Context;
 use super::long_prompt::LongPrompt;
@@ -22,6 +23,7 @@ pub struct Call {
     pub record: CallRecord,
     /// If it is long enough to be cached.
     pub prompt: Option<Box<LongPrompt>>,
+    pub budgeting: Option<Box<Budgeting>>,
 }
 
 impl Call {
@@ -37,7 +39,8 @@ impl Call {
         };
         let plan = plan_for(&context, &candidates, preferred);
         let record = CallRecord::new(context.reporter().clone(), candidates[preferred].provider.index);
-        Ok(Box::new(Self { context, plan, candidates, record, prompt: None }))
+        let budgeting = Budgeting::of(&context, &candidates);
+        Ok(Box::new(Self { context, plan, candidates, record, prompt: None, budgeting }))
     }
 
     /// Before its first attempt: moves a candidate to the front, with the rest of its pool behind it.

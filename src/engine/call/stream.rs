@@ -127,6 +127,9 @@ impl ReplyStream {
             stored::note(&call, index, &sent.prepared, completion);
             settle::remember(&call.context, completion);
         }
+        if let Some(recorded) = sent.bill.recorded() {
+            recorded.await;
+        }
         let meta = call.meta(index, request_id);
         call.record.succeeded(&call.context, call.candidates[index].provider.index, &meta);
         Ok(StreamEnd { meta, completion })

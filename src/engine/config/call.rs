@@ -3,6 +3,8 @@ use std::time::Duration;
 
 use http::HeaderMap;
 
+use crate::policy::budget::Budget;
+
 /// Priorities may have fractions, so they are kept in thousandths.
 pub const DEFAULT_PRIORITY: u32 = 5000;
 /// A batch yields to calls that someone is waiting for.
@@ -13,11 +15,13 @@ const BATCH_PRIORITY: u32 = 9000;
 pub struct Tenant {
     pub id: Arc<str>,
     pub weight: f64,
+    /// Boxed, as most tenants have none.
+    pub budget: Option<Box<Budget>>,
 }
 
 impl Tenant {
     pub fn new(id: &str) -> Self {
-        Self { id: id.into(), weight: 1.0 }
+        Self { id: id.into(), weight: 1.0, budget: None }
     }
 }
 
@@ -54,6 +58,10 @@ impl Default for CallOptions {
 impl CallOptions {
     pub fn tenant_id(&self) -> Option<&str> {
         self.tenant.as_ref().map(|tenant| &*tenant.id)
+    }
+
+    pub fn tenant_budget(&self) -> Option<&Budget> {
+        self.tenant.as_ref()?.budget.as_deref()
     }
 
     /// Those of a call that gives none.

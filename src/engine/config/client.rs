@@ -5,6 +5,7 @@ use redis::ConnectionInfo;
 use super::time::FOREVER;
 use crate::policy::backoff::{Backoff, Spacing};
 use crate::policy::breaker::BreakerConfig;
+use crate::policy::budget::Budget;
 use crate::policy::failover::Rules;
 
 const fn secs(seconds: u64) -> Duration {
@@ -83,6 +84,7 @@ pub struct ClientConfig {
     pub quality: Option<Quality>,
     pub truncate: Option<TruncateConfig>,
     pub redis: Option<RedisConfig>,
+    pub budget: Option<Budget>,
     pub seed: u64,
 }
 
@@ -105,6 +107,7 @@ impl Default for ClientConfig {
             quality: None,
             truncate: None,
             redis: None,
+            budget: None,
             seed: 0,
         }
     }

@@ -6,6 +6,7 @@ use url::Url;
 
 use super::price::Prices;
 use crate::engine::credentials::Credentials;
+use crate::policy::budget::Budget;
 use crate::policy::limiter::Limits;
 use crate::wire::Dialect;
 
@@ -27,6 +28,7 @@ pub struct ProviderConfig {
     pub limits: Limits,
     pub context_window: Option<u32>,
     pub prices: Prices,
+    pub budget: Option<Budget>,
     pub min_quality: f64,
 }
 
@@ -47,6 +49,7 @@ impl ProviderConfig {
             limits: Limits::default(),
             context_window: None,
             prices: Prices::default(),
+            budget: None,
             min_quality: 0.7,
         }
     }
@@ -54,6 +57,17 @@ impl ProviderConfig {
     /// Whether others in its lane may have another key, so that a refusal of this one says nothing of theirs.
     pub fn shares_lane_across_keys(&self) -> bool {
         self.account.is_some() || self.credentials.changes()
+    }
+
+    /// Why no budget could hold for it, if none could.
+    pub fn check_priced(&self) -> Result<(), String> {
+        let mut models = self.model.as_deref().into_iter().chain(self.models.values().map(String::as_str));
+        let what = match models.find(|model| self.prices.of(Some(model)).is_none()) {
+            _ if self.prices.is_empty() => String::new(),
+            Some(model) => format!(" for {model}"),
+            None => return Ok(()),
+        };
+        Err(format!("a budget needs prices, and {} has none{what}: give it price: {{ input, output }}", self.name))
     }
 
     /// The model that this provider is sent for a call that names `requested`.

@@ -128,6 +128,23 @@ impl Link {
         async move { changes.wait_for(|connection| matches!(connection, Some(Ok(_)))).await.ok().map(drop) }
     }
 
+    /// None as from `post`, but it waits out the first attempt to connect. Only the failure of a script that calls
+    /// wait for, which `is_needed`, takes the link down.
+    pub async fn run<T: redis::FromRedisValue>(
+        &self,
+        script: &redis::ScriptInvocation<'_>,
+        patience: Duration,
+        is_needed: bool,
+    ) -> Option<T> {
+        let mut changes = self.health.connection.subscribe();
+        let mut connection = changes.wait_for(Option::is_some).await.ok()?.clone()?.ok()?;
+        let result = timeout(patience, connection.run(script)).await.unwrap_or(Err(TOO_SLOW));
+        if let Some(&trouble) = result.as_ref().err().filter(|_| is_needed) {
+            self.health.set(Err(trouble));
+        }
+        result.ok()
+    }
+
     /// None at once while Redis is out of reach, and after `PATIENCE` at the latest.
     pub async fn post(&self, key: &str, mut post: Post, snapshot: impl FnOnce() -> Vec<u8>) -> Option<Page> {
         let posted = timeout(PATIENCE, async {

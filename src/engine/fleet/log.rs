@@ -81,15 +81,19 @@ impl Connection {
         }
     }
 
+    pub async fn run<T: redis::FromRedisValue>(&mut self, script: &redis::ScriptInvocation<'_>) -> Result<T, Trouble> {
+        match self {
+            Self::Single(connection) => script.invoke_async(connection).await,
+            Self::Cluster(connection) => script.invoke_async(connection).await,
+        }
+        .map_err(trouble)
+    }
+
     pub async fn post(&mut self, key: &str, channel: &str, post: &Post) -> Result<Page, Trouble> {
         let mut script = SCRIPT.key(key);
         script.arg(format!("{:0STAMP_DIGITS$}", post.since)).arg(&post.report).arg(&post.snapshot);
         script.arg(post.keep_for.as_millis() as u64).arg(post.renews).arg(if post.alerts { channel } else { "" });
-        let (length, has_snapshot, items): (usize, bool, Vec<Vec<u8>>) = match self {
-            Self::Single(connection) => script.invoke_async(connection).await,
-            Self::Cluster(connection) => script.invoke_async(connection).await,
-        }
-        .map_err(trouble)?;
+        let (length, has_snapshot, items): (usize, bool, Vec<Vec<u8>>) = self.run(&script).await?;
         let mut entries = items.iter().filter_map(|item| {
             let (stamp, bytes) = item.split_at_checked(STAMP_DIGITS)?;
             Some(Entry { stamp: str::from_utf8(stamp).ok()?.parse().ok()?, bytes: bytes.into() })

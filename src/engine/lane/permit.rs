@@ -88,6 +88,12 @@ impl Permit {
         })
     }
 
+    /// Nothing was sent, so the limit has its tokens back.
+    pub fn give_back(mut self) {
+        self.is_over = true;
+        self.lane.change(|line| line.throttle.forget(now(), self.grant.ticket, &Signals::default()));
+    }
+
     /// Whether the attempt only timed out in a queue inside the server.
     pub fn timed_out_in_queue(self, now: Instant) -> bool {
         self.lane.with(|line| {

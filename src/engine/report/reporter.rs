@@ -5,11 +5,13 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::timeline;
+use crate::engine::config::Tenant;
 use crate::engine::event::{Event, Observer};
 use crate::engine::failure::{Code, Failure};
 use crate::engine::runtime::{self, now};
 use crate::monitor::history::History;
 use crate::monitor::tally::{CallOutcome, Tally};
+use crate::monitor::tenants::{HeavyTenants, TenantUse};
 use crate::monitor::{Monitor, epoch_millis};
 
 const ALERT_RECHECK: Duration = Duration::from_secs(5);
@@ -35,12 +37,21 @@ pub struct Reporter {
     pub stats: Mutex<Stats>,
     /// Only once the client has a dashboard.
     pub history: OnceLock<Box<Mutex<History<Code>>>>,
+    /// Likewise.
+    pub tenants: Mutex<Option<Box<HeavyTenants>>>,
     provider_names: Vec<Arc<str>>,
 }
 
 impl Reporter {
     pub fn new(observer: Arc<dyn Observer>, provider_names: Vec<Arc<str>>) -> Self {
-        Self { observer, monitor: Mutex::default(), stats: Mutex::default(), history: OnceLock::new(), provider_names }
+        Self {
+            observer,
+            monitor: Mutex::default(),
+            stats: Mutex::default(),
+            history: OnceLock::new(),
+            tenants: Mutex::default(),
+            provider_names,
+        }
     }
 
     pub fn index_of(&self, provider: &str) -> Option<usize> {
@@ -68,6 +79,13 @@ impl Reporter {
 
     pub fn tally(&self, provider: Option<usize>, count: impl FnOnce(&mut Tally)) {
         count(self.monitor.lock().tallies.of(provider));
+    }
+
+    pub fn tenant_used(&self, now: Instant, tenant: &Tenant, tokens: u64, cost: Option<f64>) {
+        if self.history.get().is_some() {
+            let used = TenantUse { attempts: 1, tokens, cost, budget: tenant.budget.as_deref().copied() };
+            self.tenants.lock().get_or_insert_default().record(now, &tenant.id, used);
+        }
     }
 
     pub fn call_succeeded(&self, now: Instant, provider: usize, latency: Duration, queued: Duration) {

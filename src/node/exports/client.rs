@@ -8,13 +8,13 @@ use napi_derive::napi;
 use super::bridge::JsBridge;
 use super::convert::{invalid, json};
 use super::monitor::Monitor;
-use crate::engine::{self, ChangingKey};
+use crate::engine::{self, ChangingKey, Scope};
 use crate::net::Environment;
 use crate::node::call::{self, Input, Unread};
 use crate::node::caller::{Caller, NO_CALL};
 use crate::node::key_function::KeyFunction;
 use crate::node::message::Message;
-use crate::node::options::{read_batch_options, read_client_options, trim};
+use crate::node::options::{read_batch_options, read_client_options, read_spender, trim};
 use crate::node::submission::{Packed, Utf16};
 use crate::wire::chunks_from_completion;
 use crate::wire::sdk::SdkRequest;
@@ -106,6 +106,18 @@ impl Client {
             caller.post(Message::Go);
         };
         self.caller.bridge.submit(move |bridge| bridge.spawn(id, || check));
+    }
+
+    #[napi(catch_unwind)]
+    pub fn spend(&self, id: u32, of: String) -> Result<()> {
+        let (tenant, provider) = read_spender(&of).map_err(invalid)?;
+        let scope =
+            tenant.as_ref().map(|tenant| Scope::Tenant(&tenant.id)).or(provider.as_deref().map(Scope::Provider));
+        let spend = self.inner.spend(scope.unwrap_or(Scope::Total)).map_err(invalid)?;
+        let caller = self.caller.of_call(id);
+        let post = async move { caller.post(Message::Spend { spend: spend.await }) };
+        self.caller.bridge.submit(move |bridge| bridge.spawn(id, || post));
+        Ok(())
     }
 
     #[napi(catch_unwind)]

@@ -39,7 +39,7 @@ impl Monitor {
     fn reading(&self) -> Reading {
         match &self.owner {
             Owner::Itself(monitor) => {
-                Reading { providers: Vec::new(), unassigned: Some(monitor.lock().tallies.of(None).clone()) }
+                Reading { unassigned: Some(monitor.lock().tallies.of(None).clone()), ..Reading::default() }
             }
             Owner::Client(client) => client.reading(),
         }

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::budget::{check_priced, read_budget};
 use super::common::{read_backoff, read_seed, read_spacing};
 use super::endpoint::KeyFunctions;
 use super::fields::{Checked, FUNCTION, Fields};
@@ -28,7 +29,9 @@ pub fn read_client_options(
         read_waiting(fields, &mut config)?;
         config.has_fallback |= read_fallback(fields)?;
         config.redis = read_redis(fields)?;
+        config.budget = read_budget(fields)?;
         let providers = read_providers(fields, environment, key_functions)?;
+        check_priced(&config, &providers)?;
         config.seed = read_seed(fields)?;
         Ok((config, providers))
     })

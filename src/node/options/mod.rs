@@ -1,5 +1,6 @@
 //! Checks the options that JavaScript was given, and turns them into the engine's typed ones. It does no I/O.
 
+mod budget;
 mod call;
 mod client;
 mod common;
@@ -14,3 +15,4 @@ pub use call::{read_batch_options, read_call_options};
 pub use client::read_client_options;
 pub use common::{rank, read_backoff, read_rng, read_spacing};
 pub use fields::{Checked, Fields, trim};
+pub use tenant::read_spender;

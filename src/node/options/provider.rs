@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::budget::read_budget;
 use super::endpoint::{KeyFunctions, read_endpoint};
 use super::fields::{Checked, Fields};
 use super::price::read_prices;
@@ -58,11 +59,13 @@ pub fn read_providers(
             given.push(name);
             let min_quality = entry.number("minQuality", 0.0, f64::MAX)?;
             let pool = entry.text("pool")?.map(Arc::from);
+            let budget = read_budget(entry)?;
             let provider = read_provider(entry, environment, &|| key_functions(index))?;
             Ok(ProviderConfig {
                 min_quality: min_quality.unwrap_or(provider.min_quality),
                 pins_model: true,
                 pool,
+                budget,
                 ..provider
             })
         })?);

@@ -1,5 +1,6 @@
 use serde_json::Value;
 
+use super::budget::read_budget;
 use super::fields::{Checked, Fields};
 use crate::engine::config::Tenant;
 
@@ -13,7 +14,18 @@ pub fn read_tenant(fields: &mut Fields) -> Checked<Option<Tenant>> {
     }
     fields.group("tenant", |fields| {
         let tenant = fields.take("id", AN_ID, with_id)?.ok_or("tenant.id is missing")?;
-        Ok(Some(Tenant { weight: fields.number("weight", 0.001, 1e6)?.unwrap_or(tenant.weight), ..tenant }))
+        let weight = fields.number("weight", 0.001, 1e6)?.unwrap_or(tenant.weight);
+        Ok(Some(Tenant { weight, budget: read_budget(fields)?.map(Box::new), ..tenant }))
+    })
+}
+
+/// The argument of `getSpend`: a tenant, a provider's name, or neither.
+pub fn read_spender(json: &str) -> Checked<(Option<Tenant>, Option<String>)> {
+    Fields::parse(json)?.read_all(|fields| match (read_tenant(fields)?, fields.text("provider")?) {
+        (Some(_), Some(_)) => Err("spend is counted by tenant and by provider, not by both: give one".into()),
+        // One tenant must not be shown everybody's.
+        (None, _) if fields.mentions("tenant") => Err("tenant is undefined: leave it out to get the total".into()),
+        given => Ok(given),
     })
 }
 

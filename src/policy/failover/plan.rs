@@ -116,6 +116,10 @@ impl Plan {
         matches!(self.candidates[candidate].standing, Standing::Ready { at, retry: None } if at.is_none_or(|at| at <= now))
     }
 
+    pub fn is_ruled_out(&self, candidate: usize) -> bool {
+        self.candidates[candidate].standing == Standing::RuledOut
+    }
+
     pub fn is_ready(&self, candidate: usize) -> bool {
         matches!(self.candidates[candidate].standing, Standing::Ready { .. })
     }

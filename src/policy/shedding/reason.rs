@@ -11,6 +11,8 @@ pub enum WaitReason {
     Backoff,
     /// For the provider that has its prompt cached, or for the call that is caching it.
     PromptCache,
+    /// For other calls' reservations to end.
+    Budget,
     #[serde(untagged)]
     Lane(Reason),
 }
