@@ -117,8 +117,8 @@ export async function serveTurns({ firstTokens, turnTokens }) {
       messages.push({ role: 'user', content: `${agent}-${each}`.padEnd(4 * (each ? turnTokens : firstTokens), ' word') })
     }
     const start = performance.now()
-    const usage = await own.chatCompletion({ messages }).then(({ meta }) => meta.usage, () => undefined)
-    res.end(JSON.stringify({ ms: performance.now() - start, input: usage?.inputTokens, cached: usage?.cachedInputTokens }))
+    const usage = await own.chatCompletion({ messages }).then(({ usage }) => usage, () => undefined)
+    res.end(JSON.stringify({ ms: performance.now() - start, input: usage?.prompt_tokens, cached: usage?.prompt_tokens_details?.cached_tokens }))
   })
   await once(server.listen(0, '127.0.0.1').unref(), 'listening')
   return `http://127.0.0.1:${/** @type {import('node:net').AddressInfo} */ (server.address()).port}`

@@ -82,7 +82,7 @@ fn look(call: &mut Call, arrived: Instant, has_room: bool) -> Outcome<Next> {
             plan.next(context.rules(), now, patience.waits_until, &mut survey, &mut *context.client.rng.lock());
         let found = survey.found;
         if let Some(prompt) = prompt {
-            prompt.keep_claims(|index| match action {
+            prompt.claims.retain(|index| match action {
                 Action::Send(candidate) => candidate == index,
                 _ => found.lines.iter().any(|&(candidate, _)| candidate == index),
             });
@@ -151,7 +151,7 @@ fn wake(call: &mut Call, waiting: &Waiting) -> Outcome<Option<Box<Admitted>>> {
     match waiting.wait.end() {
         Woken::Granted { candidate, permit } => {
             if let Some(prompt) = &mut call.prompt {
-                prompt.keep_claims(|index| index == candidate);
+                prompt.claims.retain(|index| index == candidate);
             }
             return Ok(clear(call, candidate, permit, now, waiting.is_last_resort));
         }

@@ -5,14 +5,12 @@ use std::time::Instant;
 
 use super::candidate::Candidate;
 use super::context::Context;
-use crate::engine::prompt_caches::{Claim, Leader, SessionKeys, knowledge, lane_id};
+use crate::engine::prompt_caches::{Claims, Leader, SessionKeys, knowledge, lane_id};
+use crate::engine::waiter::Position;
 use crate::policy::limiter::Signals;
 use crate::policy::prompt_cache::{Discount, LEAST_TOKENS, LaneId, LastTurn, Outcome, TrackRecord};
 use crate::wire::prompt_cache::{BYTES_PER_TOKEN, Caching, Fingerprint, has_marks, mentions_cache};
 use crate::wire::{Prepared, TokenUsage};
-
-/// Each leader that fails, or is not cached after all, wakes all its followers. After so many they go without one.
-const MOST_LEADERS: u8 = 4;
 
 pub struct LongPrompt {
     pub fingerprint: Fingerprint,
@@ -23,18 +21,14 @@ pub struct LongPrompt {
     pub only_at_home: u32,
     /// Numbered as in the plan.
     expectations: Box<[Expectation]>,
-    /// The arrival of the latest leader that it has followed, and how many there were.
-    followed: (u64, u8),
+    pub claims: Claims,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Expectation {
     /// The tokens that were thought to be cached as the request went.
     held: u32,
     uncounted: u32,
-    prefixes: Option<Claim>,
-    /// On the lane's one trial of a discount.
-    trial: Option<Claim>,
 }
 
 /// How a lane's cache stands for the prompt.
@@ -59,24 +53,20 @@ pub struct Outlook {
     pub uncounted: u32,
     /// Once this call is answered, the limit may count fewer.
     pub leader: Option<Arc<Leader>>,
-    /// Until then a batch's item waits for the leader, even where the lane has room.
+    /// Until then a batch's item waits for that call, even where the lane has room.
     pub defers_until: Option<Instant>,
 }
 
 impl LongPrompt {
-    pub fn new(fingerprint: Fingerprint, candidates: usize) -> Self {
-        let expectations = (0..candidates).map(|_| Expectation::default()).collect();
-        Self { fingerprint, session: None, last_turn: None, only_at_home: 0, expectations, followed: (0, 0) }
+    pub fn new(fingerprint: Fingerprint, position: Position, candidates: usize) -> Self {
+        let (expectations, claims) =
+            (vec![Expectation::default(); candidates].into(), Claims::new(position, candidates));
+        Self { fingerprint, session: None, last_turn: None, only_at_home: 0, expectations, claims }
     }
 
     /// Whether it goes on from the whole of its session's last turn.
     pub fn is_growing(&self) -> bool {
         self.last_turn.is_some_and(|turn| turn.is_extended_by(&self.fingerprint.prefixes))
-    }
-
-    /// The call as its followers at this candidate see it.
-    pub fn as_leader(&self, index: usize) -> Option<&Leader> {
-        self.expectations[index].prefixes.as_ref().map(|claim| &*claim.leader)
     }
 
     /// None where nothing of it can be cached.
@@ -95,52 +85,43 @@ impl LongPrompt {
         Some(Warmth { lane, held, track_record: knowledge.track_record(now, lane) })
     }
 
-    /// Claims what no other call has. Follow it with `keep_claims`.
+    /// Claims what no other call has. Follow it with `Claims::retain`.
     pub fn outlook(&mut self, context: &Context, candidate: &Candidate, index: usize, now: Instant) -> Outlook {
-        let Some(warmth) = self.warmth(context, candidate, now) else { return Outlook::default() };
+        let mut outlook = Outlook::default();
+        let Some(warmth) = self.warmth(context, candidate, now) else { return outlook };
         let counts_reads = caching(context, candidate).counts_reads();
         let discount = if counts_reads { Discount::No } else { warmth.track_record.discount(now) };
         let defers = context.given.batch.is_some() && context.config().prompt_cache;
-        let mut outlook = Outlook::default();
-        if warmth.track_record.is_useful() && (defers || discount != Discount::No) {
-            outlook = self.lead_or_follow(context, index, warmth, defers, now);
+
+        let uncached = self.fingerprint.prefixes.iter().rev().copied().filter(|it| it.adds_much_to(warmth.held));
+        if warmth.track_record.is_useful()
+            && (defers || discount != Discount::No)
+            && let Some((leader, prefix)) = self.claims.claim_prefixes(index, warmth.lane, uncached)
+        {
+            leader.sibling.get_or_init(|| context.given.request.clone());
+            let cached_by = *leader.sent_at.get().unwrap_or(&now) + prefix.longest_prefill();
+            outlook.defers_until = Some(cached_by).filter(|&at| defers && now < at);
+            outlook.leader = self.claims.follow(leader);
         }
-        outlook.uncounted = match discount {
-            Discount::Yes => warmth.read(),
-            Discount::Trial if warmth.held >= LEAST_TOKENS => match Leader::of(warmth.lane.0, context.position) {
-                None => {
-                    let trial = &mut self.expectations[index].trial;
-                    trial.get_or_insert_with(|| Claim::new(context.position)).add(warmth.lane.0);
-                    warmth.held
-                }
-                Some(leader) => {
-                    outlook.leader = outlook.leader.or_else(|| self.follow(leader));
-                    0
-                }
+        match discount {
+            Discount::Yes => outlook.uncounted = warmth.read(),
+            Discount::Trial if warmth.held >= LEAST_TOKENS => match self.claims.claim_trial(index, warmth.lane) {
+                Some(leader) => outlook.leader = outlook.leader.or_else(|| self.claims.follow(leader)),
+                None => outlook.uncounted = warmth.held,
             },
-            _ => 0,
-        };
+            _ => {}
+        }
         self.expectations[index].uncounted = outlook.uncounted;
         outlook
     }
 
-    /// A claim lasts only while the call is in that candidate's line, or in flight there.
-    pub fn keep_claims(&mut self, is_kept: impl Fn(usize) -> bool) {
-        for index in (0..self.expectations.len()).filter(|&index| !is_kept(index)) {
-            self.expectations[index] = Expectation::default();
-        }
-    }
-
     pub fn sent(&mut self, context: &Context, candidate: &Candidate, index: usize, sent: &Prepared, now: Instant) {
-        let held = self.warmth(context, candidate, now).map_or(0, |warmth| warmth.held);
-        let expectation = &mut self.expectations[index];
-        expectation.held = held;
-        if !is_cached_by(caching(context, candidate), sent) {
-            (expectation.held, expectation.prefixes) = (0, None);
+        let warmth = self.warmth(context, candidate, now).filter(|_| is_cached_by(caching(context, candidate), sent));
+        self.expectations[index].held = warmth.map_or(0, |warmth| warmth.held);
+        if warmth.is_none() {
+            self.claims.release_prefixes(index);
         }
-        for claim in [&expectation.prefixes, &expectation.trial].into_iter().flatten() {
-            claim.leader.sent_at.get_or_init(|| now);
-        }
+        self.claims.sent(index, now);
     }
 
     /// `rate_limit` is what a 429 said.
@@ -153,6 +134,7 @@ impl LongPrompt {
         now: Instant,
     ) {
         let Expectation { uncounted, .. } = std::mem::take(&mut self.expectations[index]);
+        self.claims.retain(|other| other != index);
         if let Some(signals) = rate_limit.filter(|_| uncounted > 0) {
             let (cost, lane) = (candidate.cost_without(context, uncounted), lane_id(&candidate.lane(context).key));
             let has_given_tpm = candidate.provider.config().limits.tpm.is_some();
@@ -178,8 +160,8 @@ impl LongPrompt {
                 session.note(LastTurn { lane, hash: whole.hash, held }, expires - now, link);
             }
         }
-        self.keep_claims(|other| other == index);
-        self.expectations[index].prefixes = None;
+        self.claims.retain(|other| other == index);
+        self.claims.release_prefixes(index);
     }
 
     /// The answer is whole. Gives its usage as the token limit counts it.
@@ -192,6 +174,7 @@ impl LongPrompt {
         now: Instant,
     ) -> Option<TokenUsage> {
         let Expectation { held, .. } = std::mem::take(&mut self.expectations[index]);
+        self.claims.retain(|_| false);
         let (usage, lane) = (usage?, lane_id(&candidate.lane(context).key));
         let outcome = Outcome {
             expected: (held >= LEAST_TOKENS).then(|| f64::from(held) / f64::from(self.fingerprint.whole().tokens)),
@@ -205,44 +188,6 @@ impl LongPrompt {
             return Some(usage);
         }
         Some(TokenUsage { input: usage.input.saturating_sub(usage.cached_input), cached_input: 0, ..usage })
-    }
-
-    /// Follows the call that has claimed the longest of its uncached prefixes, and claims those that are longer.
-    fn lead_or_follow(
-        &mut self,
-        context: &Context,
-        index: usize,
-        warmth: Warmth,
-        defers: bool,
-        now: Instant,
-    ) -> Outlook {
-        let prefixes = self.fingerprint.prefixes.iter().rev().filter(|prefix| prefix.adds_much_to(warmth.held));
-        let (mut unclaimed, mut claimed) = (Vec::new(), None);
-        for &prefix in prefixes {
-            claimed = Leader::of(prefix.key_in(warmth.lane), context.position).map(|leader| (leader, prefix));
-            if claimed.is_some() {
-                break;
-            }
-            unclaimed.push(prefix.key_in(warmth.lane));
-        }
-
-        let mut outlook = Outlook::default();
-        if let Some((leader, prefix)) = claimed {
-            leader.sibling.get_or_init(|| context.given.request.clone());
-            let cached_by = *leader.sent_at.get().unwrap_or(&now) + prefix.longest_prefill();
-            outlook.leader = self.follow(leader);
-            outlook.defers_until = Some(cached_by).filter(|&at| defers && outlook.leader.is_some() && now < at);
-        }
-        for key in unclaimed {
-            self.expectations[index].prefixes.get_or_insert_with(|| Claim::new(context.position)).add(key);
-        }
-        outlook
-    }
-
-    fn follow(&mut self, leader: Arc<Leader>) -> Option<Arc<Leader>> {
-        let (latest, count) = self.followed;
-        self.followed = (leader.position.arrival, count.saturating_add(u8::from(latest != leader.position.arrival)));
-        (self.followed.1 <= MOST_LEADERS).then_some(leader)
     }
 }
 

@@ -51,7 +51,7 @@ pub async fn add(call: &Call, index: usize, mut prepared: Prepared) -> Prepared 
 /// The prompt of a call that waits for this one, written for the same provider.
 async fn sibling(call: &Call, index: usize, may_share_a_part: bool) -> Option<Markable> {
     let (context, candidate) = (&call.context, &call.candidates[index]);
-    let leader = call.prompt.as_ref()?.as_leader(index)?;
+    let leader = call.prompt.as_ref()?.claims.as_leader(index)?;
     if may_share_a_part && context.given.batch.is_some() && leader.sibling.get().is_none() {
         tokio::time::sleep(GATHERING).await;
     }

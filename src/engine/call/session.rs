@@ -20,7 +20,7 @@ const USUAL_OUTPUT: u64 = 500;
 pub async fn begin(call: &mut Call) {
     let request = call.context.given.request.clone();
     let Some(fingerprint) = offload(request.size() / EASE, move || Fingerprint::of(&request)).await else { return };
-    let mut prompt = Box::new(LongPrompt::new(fingerprint, call.candidates.len()));
+    let mut prompt = Box::new(LongPrompt::new(fingerprint, call.context.position, call.candidates.len()));
     if keeps_session(call, &prompt, now()) {
         let given = &call.context.given;
         let keys = SessionKeys::new(&given.request, &given.options, &prompt.fingerprint);

@@ -112,10 +112,10 @@ impl Link {
         format!("{}{name}", self.prefix)
     }
 
-    /// For what the fleet can do without. None as from `post`, but a failure does not take the link down.
+    /// For what the fleet can do without. None as from `post`, but a refusal does not take the link down.
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Option<T> {
         let mut connection = self.health.connection.borrow().clone()?.ok()?;
-        timeout(PATIENCE, connection.query(command)).await.ok()?
+        timeout(PATIENCE, connection.query(command)).await.inspect_err(|_| self.health.set(Err(TOO_SLOW))).ok()?
     }
 
     pub fn alerts(&self, key: &str) -> Alerts {
