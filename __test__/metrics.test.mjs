@@ -42,6 +42,14 @@ test('a failover counts against the provider that was left, and the backup gets 
   })
 })
 
+test('cached tokens are counted as a part of the input', async (t) => {
+  const { client, main } = await startClient(t)
+  main.set({ reply: { usage: { inputTokens: 1000, cachedInputTokens: 900, outputTokens: 1 } } })
+  for (const _ of [1, 2]) await client.chatCompletion(ASK)
+  assert.deepEqual(client.getStatus().providers[0].usage, { inputTokens: 2000, cachedInputTokens: 1800, outputTokens: 2 })
+  assert.deepEqual(scrape(client, /cached_input/), { 'cached_input_tokens_total{provider=main}': 1800 })
+})
+
 test('each way for a call to end has its outcome', async (t) => {
   const { client, main } = await startClient(t, { fallback: 'Away', circuitBreaker: { cacheCapacity: 1 } })
   const other = { messages: [{ role: 'user', content: 'Other' }] }

@@ -106,6 +106,7 @@ fn provider_status(provider: &Provider) -> ProviderStatus {
         consecutive_failures: state.health.consecutive_failures,
         usage: Usage {
             input_tokens: state.usage.input,
+            cached_input_tokens: Some(state.usage.cached_input).filter(|&tokens| tokens > 0),
             output_tokens: state.usage.output,
             cost: (!provider.config().prices.is_empty()).then_some(state.cost),
         },

@@ -119,6 +119,8 @@ impl Scrape {
             let help = "Tokens, as the provider reported them or else as estimated.";
             self.counter("tokens_total", help, tokens as f64, Some(("direction", direction)));
         }
+        let help = "The input tokens that the provider read from its prompt cache.";
+        self.counter("cached_input_tokens_total", help, usage.cached_input_tokens.unwrap_or(0) as f64, None);
         if let Some(cost) = usage.cost {
             self.counter("cost_total", "What the tokens cost, in the currency of the price option.", cost, None);
         }

@@ -78,6 +78,8 @@ pub struct LaneReading {
 #[serde(rename_all = "camelCase")]
 pub struct Usage {
     pub input_tokens: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cached_input_tokens: Option<u64>,
     pub output_tokens: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<f64>,

@@ -24,6 +24,7 @@ mod settle;
 mod state;
 mod stored;
 mod stream;
+mod survey;
 mod truncation;
 mod verdict;
 

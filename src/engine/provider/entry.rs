@@ -133,6 +133,7 @@ impl Provider {
         state.cost += cost;
         let total = &mut state.usage;
         total.input = total.input.saturating_add(usage.input);
+        total.cached_input = total.cached_input.saturating_add(usage.cached_input.min(usage.input));
         total.output = total.output.saturating_add(usage.output);
     }
 
