@@ -29,16 +29,25 @@ test('the alert comes once, before the call settles, and again only after it has
   )
 })
 
-test('the eleventh 429 raises it, though every call was answered', async (t) => {
+test('healed 429s raise no alert', async (t) => {
   const { client, main } = await startClient(t, { maxRetries: 20, maxDelay: 1 })
+  client.on('alert', assert.fail)
+  main.script(...Array(12).fill(429))
+  await client.chatCompletion(ASK)
+  assert.deepEqual([client.monitor.shouldAlert(), client.monitor.getReport().rateLimitErrors], [false, 12])
+})
+
+test('the eleventh call that ends in a rate limit raises it, however many are answered', async (t) => {
+  const { client, main } = await startClient(t, { maxRetries: 0, maxDelay: 1, circuitBreaker: false })
   const alerts = []
   client.on('alert', (report) => alerts.push(report))
-  main.script(...Array(10).fill(429))
-  await client.chatCompletion(ASK)
-  assert.equal(alerts.length, 0)
-  main.script(429, 429)
-  await client.chatCompletion(ASK)
-  assert.equal(alerts.length, 1)
+  for (let n = 0; n < 300; n++) client.monitor.recordRequest(1, true)
+  for (let n = 0; n < 11; n++) {
+    assert.equal(alerts.length, 0)
+    main.script(429)
+    await assert.rejects(client.chatCompletion(ASK), { code: 'ERATELIMIT' })
+  }
+  assert.deepEqual([alerts.length, alerts[0].rule], [1, 'rateLimits'])
   assert(alerts[0].lastRateLimitTime instanceof Date)
 })
 
@@ -46,5 +55,5 @@ test("a request recorded by hand on a client's monitor raises it too", async (t)
   const { client } = await startClient(t)
   client.monitor.recordRequest(10, false)
   const [report] = await once(client, 'alert')
-  assert.equal(report.successRate, '0.00%')
+  assert.deepEqual([report.successRate, report.rule], ['0.00%', 'failures'])
 })

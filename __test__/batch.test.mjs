@@ -240,17 +240,17 @@ test("a batch's own providers and deadline apply to each item", async (t) => {
 test('50,000 items pass through 429s and an outage, each answered once', async (t) => {
   // Faults go by the requests' numbers and not by the clock, so that a machine of any speed meets them.
   const limited = { status: 429, headers: { 'retry-after-ms': '20' } }
-  let [number, probes] = [0, 0]
-  function reply({ body }) {
-    if (body.max_tokens === 1) return void probes++
-    number++
+  let answeredProbes = 0
+  function reply({ number, body }) {
     if (number >= 20_000 && number < 20_300) return 503
     if (number >= 45_000 && number < 45_100) return limited
+    if (body.max_tokens === 1) answeredProbes++
   }
   const options = { maxDelay: 20, limits: { maxConcurrent: 64 }, circuitBreaker: { resetTimeout: 1 } }
   const { client, mock } = await single(t, options, { reply, record: false })
   const { outcomes, thrown } = await drain(client.batch(numbers(50_000).values(), { request }))
-  assert.deepEqual([thrown, mock.stats.served - probes, mock.stats.received - probes], [undefined, 50_000, 50_400])
+  const { served, received } = mock.stats
+  assert.deepEqual([thrown, served - answeredProbes, received - served], [undefined, 50_000, 400])
   assert.equal(outcomes.filter((text, n) => text === `echo: ${n}`).length, 50_000)
 })
 

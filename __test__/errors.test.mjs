@@ -135,7 +135,7 @@ test('a deadline says what the call was waiting for', async (t) => {
     assert.rejects(client.chatCompletion(request, { deadline: 20 }), { code: 'ETIMEDOUT', message })
   const first = failureOf(client.chatCompletion(request))
   await mock.until((stats) => stats.received === 1)
-  await timesOut(/in its queue when the deadline of 20 ms passed/)
+  await timesOut(/had not been sent this call when the deadline of 20 ms passed.*limits\.maxConcurrent/)
   client.openCircuit()
   await timesOut(/had an open circuit when the deadline of 20 ms passed/)
   await Promise.all([client.shutdown({ timeout: 0 }), first])

@@ -15,7 +15,7 @@ test('a healed 429 and a retry are attempts of one successful call', async (t) =
   const { client, main } = await startClient(t)
   main.script(429, 503, { fault: 'cut' })
   await client.chatCompletion(ASK)
-  assert.deepEqual(scrape(client, /^(?!tokens).*_total/), {
+  assert.deepEqual(scrape(client, /^(?!tokens|wait).*_total/), {
     'calls_total{provider=main,outcome=success}': 1,
     'rate_limits_total{provider=main}': 1,
     'attempts_total{provider=main,result=success}': 1,

@@ -1,5 +1,6 @@
 'use strict'
 // Turns options and requests into the JSON that Rust checks.
+const { isLogger } = require('../client/log')
 const { isSignal } = require('../client/signals')
 
 const UNWRITABLE = 'cannot be written as JSON: something in there is circular, nested too deeply, or a bigint'
@@ -30,6 +31,8 @@ function optionsJson(options = {}) {
     return JSON.stringify(options, function (name, value) {
       // In `body`, null removes a field, and undefined must not.
       if (name === 'body' && value && typeof value === 'object') return JSON.parse(JSON.stringify(value))
+      // A logger is circular, and stays here.
+      if (name === 'logger' && this === options && value) return isLogger(value) ? keepAll(isLogger) : typeof value
       return name === 'signal' && this === options && isSignal(value) ? undefined : keepAll(value)
     })
   } catch (cause) {

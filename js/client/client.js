@@ -57,7 +57,8 @@ class ProtectedClient extends EventEmitter {
 
   /** @returns {Status} */
   getStatus() {
-    return JSON.parse(this.#session.native.status())
+    const status = JSON.parse(this.#session.native.status())
+    return { ...status, ready: status.ready && !this.#session.isShutDown }
   }
 
   async checkHealth() {

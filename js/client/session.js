@@ -8,6 +8,7 @@ const { Call } = require('./call')
 const { checked, cutOffError, errorFrom } = require('./errors')
 const { KeyFunctions } = require('./keys')
 const { emitSafely, warn } = require('./listeners')
+const { writeLog } = require('./log')
 const { monitorOf } = require('../tools/monitor')
 const { theBridge } = require('../bridge')
 const { optionsJson } = require('../bridge/serialize')
@@ -49,15 +50,18 @@ class Session {
     this.fallback = options?.fallback ?? (options?.circuitBreaker || undefined)?.fallback
     this.quality = typeof options?.quality === 'function' ? options.quality : undefined
     this.keys = KeyFunctions.of(bridge.native, options)
+    this.logger = options?.logger
     bridge.addClient(id, this)
   }
 
   /** @param {import('../bridge/native').Message} message @param {import('./labels').Labels} [labels] */
   receive(message, labels) {
     if (message.kind === 'key') return this.keys?.ask(message)
-    if (message.kind !== 'event' || this.emitter.listenerCount(message.event.name) === 0) return
+    if (message.kind !== 'event') return
     const { name, detail } = message.event
-    if (name === 'alert') return emitSafely(this.emitter, name, monitorOf(this.native).getReport())
+    if (name === 'log') return writeLog(this.logger, detail, labels)
+    if (this.emitter.listenerCount(name) === 0) return
+    if (name === 'alert') return emitSafely(this.emitter, name, { ...monitorOf(this.native).getReport(), ...detail })
     if (detail.error) detail.error = errorFrom(detail.error, labels)
     Object.assign(detail, labels)
     emitSafely(this.emitter, name, detail)

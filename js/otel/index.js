@@ -50,7 +50,7 @@ function serverAttributes({ provider, host, port }) {
  * Tokens are on the call's span alone, so that a backend adds them up once.
  * @param {TracedCall} call @returns {Attributes}
  */
-function outcomeAttributes({ attempts, meta, firstChunk, aborted }) {
+function outcomeAttributes({ attempts, meta, error, firstChunk, aborted }) {
   /** @param {'inputTokens' | 'cachedInputTokens' | 'cacheWriteTokens' | 'outputTokens'} field */
   const total = (field) =>
     attempts.some((it) => field in it) ? attempts.reduce((sum, it) => sum + (it[field] ?? 0), 0) : undefined
@@ -63,6 +63,7 @@ function outcomeAttributes({ attempts, meta, firstChunk, aborted }) {
     'llm_breakwater.attempts': attempts.length,
     'llm_breakwater.source': meta?.source,
     'llm_breakwater.queue.wait': meta && meta.queued / 1000,
+    'llm_breakwater.waited_for': error?.waitedFor ?? meta?.waitedFor,
     'llm_breakwater.cost': meta?.cost,
     'llm_breakwater.aborted': aborted,
   }

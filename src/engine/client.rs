@@ -131,6 +131,9 @@ impl Client {
     /// Ends its probes and lifts its ceilings.
     pub fn shut_down(&self) {
         self.0.services.tasks.stop();
+        if let Some(logger) = &self.0.services.reporter.logger {
+            logger.flush();
+        }
         for provider in &self.0.providers {
             provider.state.lock().routes.clear();
         }

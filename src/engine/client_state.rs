@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
+use serde::Serialize;
 
 use super::cache::Cache;
 use super::config::ClientConfig;
@@ -21,6 +22,19 @@ use crate::policy::pool::Rotation;
 use crate::wire::digest::Digest;
 use crate::wire::stored::Store;
 
+#[derive(Clone, Serialize)]
+pub struct RedisStatus {
+    connected: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+}
+
+impl RedisStatus {
+    fn of(trouble: Option<&str>) -> Self {
+        Self { connected: trouble.is_none(), reason: trouble.map(|trouble| format!("Redis {trouble}")) }
+    }
+}
+
 pub struct ClientState {
     pub services: Arc<Services>,
     pub providers: Vec<Arc<Provider>>,
@@ -29,6 +43,7 @@ pub struct ClientState {
     store: OnceLock<Box<Mutex<Store>>>,
     pub hedge_budget: Mutex<HedgeBudget>,
     pub rotation: Mutex<Rotation>,
+    pub redis: Mutex<Option<RedisStatus>>,
 }
 
 impl ClientState {
@@ -40,7 +55,7 @@ impl ClientState {
         observer: Arc<dyn Observer>,
     ) -> Self {
         let names = endpoints.iter().map(|endpoint| endpoint.config.name.clone()).collect();
-        let reporter = Arc::new(Reporter::new(observer, names));
+        let reporter = Arc::new(Reporter::new(observer, names, config.has_logger));
         let services =
             Services { config, reporter, waiting: Default::default(), tasks: Default::default(), link, book };
         let services = Arc::new(services);
@@ -53,6 +68,7 @@ impl ClientState {
             store: OnceLock::new(),
             hedge_budget: Mutex::new(HedgeBudget::new(config.hedge.map_or(0.0, |hedge| hedge.budget))),
             rotation: Mutex::default(),
+            redis: Mutex::new(services.link.as_ref().map(|_| RedisStatus::of(Some("has not answered yet")))),
             services,
         }
     }
@@ -100,8 +116,10 @@ impl ClientState {
 
 impl FleetMember for ClientState {
     fn redis_changed(&self, trouble: Option<&str>) {
-        let (reporter, reason) = (&self.services.reporter, trouble.map(|trouble| format!("Redis {trouble}")));
-        reporter.emit(&*reporter.observer, Event::Redis { connected: trouble.is_none(), reason: reason.as_deref() });
+        let (reporter, status) = (&self.services.reporter, RedisStatus::of(trouble));
+        *self.redis.lock() = Some(status.clone());
+        reporter
+            .emit(&*reporter.observer, Event::Redis { connected: status.connected, reason: status.reason.as_deref() });
     }
 
     fn outage(&self, lane: &Digest, outage: Outage) {

@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::failure::Failure;
+use super::failure::{Code, Failure};
+use crate::monitor::AlertRule;
 use crate::policy::health::HealthState;
 use crate::policy::shedding::WaitReason;
 use crate::wire::Outline;
@@ -49,9 +50,6 @@ pub enum Event<'a> {
         provider: &'a str,
         #[serde(skip_serializing_if = "Option::is_none")]
         retry_after: Option<f64>,
-        /// Another member of the pool can take the call, so it is no cause for an alert.
-        #[serde(skip)]
-        is_absorbed: bool,
     },
     Failover {
         from: &'a str,
@@ -65,15 +63,56 @@ pub enum Event<'a> {
     Health {
         provider: &'a str,
         health: HealthState,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<&'a str>,
     },
     Redis {
         connected: bool,
         #[serde(skip_serializing_if = "Option::is_none")]
         reason: Option<&'a str>,
     },
-    Alert {},
+    Alert {
+        rule: AlertRule,
+    },
+    Log(&'a LogLine),
     AttemptStart(AttemptStart<'a>),
     AttemptEnd(AttemptEnd<'a>),
+}
+
+#[derive(Serialize)]
+pub struct LogLine {
+    pub level: LogLevel,
+    pub message: String,
+    pub fields: LogFields,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Info,
+    Warn,
+    Error,
+}
+
+/// Times are milliseconds.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LogFields {
+    pub event: &'static str,
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub to: Option<String>,
+    pub health: Option<HealthState>,
+    pub code: Option<Code>,
+    pub status_code: Option<u16>,
+    pub request_id: Option<String>,
+    pub retry_after: Option<f64>,
+    pub waited_for: Option<WaitReason>,
+    pub waited: Option<f64>,
+    pub latency: Option<f64>,
+    pub attempts: Option<u32>,
+    /// How many folded lines this one stands for.
+    pub count: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

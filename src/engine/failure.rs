@@ -2,46 +2,57 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::policy::shedding::WaitReason;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Code {
-    #[serde(rename = "EINVALID")]
     Invalid,
-    #[serde(rename = "EBADREQUEST")]
     BadRequest,
-    #[serde(rename = "ECONTEXT")]
     Context,
-    #[serde(rename = "EFILTERED")]
     Filtered,
-    #[serde(rename = "EAUTH")]
     Auth,
-    #[serde(rename = "ERATELIMIT")]
     RateLimit,
-    #[serde(rename = "EQUOTA")]
     Quota,
-    #[serde(rename = "EUPSTREAM")]
     Upstream,
-    #[serde(rename = "ENETWORK")]
     Network,
-    #[serde(rename = "ETIMEDOUT")]
     TimedOut,
-    #[serde(rename = "ESTREAM")]
     Stream,
-    #[serde(rename = "EOPENBREAKER")]
     OpenBreaker,
-    #[serde(rename = "EQUEUEFULL")]
     QueueFull,
-    #[serde(rename = "EBUDGET")]
     Budget,
-    #[serde(rename = "ESHUTDOWN")]
     Shutdown,
 }
 
+impl Serialize for Code {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
 impl Code {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Invalid => "EINVALID",
+            Self::BadRequest => "EBADREQUEST",
+            Self::Context => "ECONTEXT",
+            Self::Filtered => "EFILTERED",
+            Self::Auth => "EAUTH",
+            Self::RateLimit => "ERATELIMIT",
+            Self::Quota => "EQUOTA",
+            Self::Upstream => "EUPSTREAM",
+            Self::Network => "ENETWORK",
+            Self::TimedOut => "ETIMEDOUT",
+            Self::Stream => "ESTREAM",
+            Self::OpenBreaker => "EOPENBREAKER",
+            Self::QueueFull => "EQUEUEFULL",
+            Self::Budget => "EBUDGET",
+            Self::Shutdown => "ESHUTDOWN",
+        }
+    }
+
     /// A stand-in answer would hide a mistake that only the caller can mend.
     pub fn is_callers(self) -> bool {
         matches!(self, Self::Invalid | Self::BadRequest | Self::Context | Self::Filtered | Self::Auth)

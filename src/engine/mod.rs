@@ -5,6 +5,7 @@
 pub mod runtime;
 
 mod failure;
+mod wait_wording;
 
 mod credentials;
 mod event;
@@ -44,7 +45,7 @@ pub use changing_key::{ChangingKey, KeySource};
 pub use client::Client;
 pub use credentials::{Credentials, FixedKey, KeyError, check_key};
 pub use endpoint::parse_base_url;
-pub use event::{AttemptEnd, AttemptStart, Event, Observer, Purpose};
+pub use event::{AttemptEnd, AttemptStart, Event, LogLine, Observer, Purpose};
 pub use failure::{Cause, Code, Failure};
 pub use spend::{Scope, Spend};
 pub use status::{Stats, Status};

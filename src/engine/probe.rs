@@ -51,6 +51,7 @@ impl Probe {
         let Ok(prepared) = provider.config().dialect.prepare(&request, route.model.as_deref()) else {
             return Finding::Nothing;
         };
+        let has_clients_key = Arc::ptr_eq(&lane, &route.membership.lane);
         let Some(permit) = Wait::for_permit(lane, urgency.admission_request()).await else { return Finding::Nothing };
         let sent_at = now();
         let is_half_open = route.state.lock().breaker.is_half_open();
@@ -81,6 +82,14 @@ impl Probe {
             Some((FaultKind::Auth | FaultKind::Quota | FaultKind::UnknownModel, _)) => Check::Denied,
             Some(_) => Check::Down,
         };
+        if has_clients_key {
+            let denial = error.as_ref().and_then(|error| error.kind().denial());
+            provider.update(&route, &**observer, now, None, |state, _| match denial {
+                Some(denial) => state.access.denied(now, denial),
+                None if check == Check::Answered => state.access.granted(),
+                None => {}
+            });
+        }
         if matches!(urgency, Urgency::Routine) {
             provider.update(&route, &**observer, now, None, |_, health| match check {
                 Check::Answered => health.probe_passed(now, now - sent_at),
@@ -97,6 +106,14 @@ impl Probe {
             (None, Some(_)) => {}
         }
         Finding::Checked(check)
+    }
+
+    pub fn run_in_background(self) {
+        let services = self.provider.services.clone();
+        let (observer, urgency) = (services.reporter.observer.clone(), Urgency::First(self.timeout));
+        services.tasks.spawn(async move {
+            self.run(urgency, &observer).await;
+        });
     }
 
     /// Asks in the background whether a quiet model is there, unless that was asked a short while ago.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::client_state::ClientState;
+use super::client_state::{ClientState, RedisStatus};
 use super::failure::Code;
 use super::provider::{Provider, Route};
 pub use super::report::Stats;
@@ -22,6 +22,9 @@ use crate::policy::shedding::WaitReason;
 pub struct Status {
     pub state: CircuitState,
     pub is_open: bool,
+    pub ready: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redis: Option<RedisStatus>,
     pub stats: Stats,
     pub providers: Vec<ProviderStatus>,
 }
@@ -42,7 +45,9 @@ pub struct Snapshot {
 pub fn status(client: &ClientState) -> Status {
     let providers: Vec<_> = client.providers.iter().map(|provider| provider_status(provider)).collect();
     let state = providers.iter().map(|provider| provider.state).min().unwrap_or(CircuitState::Closed);
-    Status { state, is_open: state == CircuitState::Open, stats: *client.services.reporter.stats.lock(), providers }
+    let ready = client.providers.iter().any(|provider| provider.is_ready(now()));
+    let (redis, stats) = (client.redis.lock().clone(), *client.services.reporter.stats.lock());
+    Status { state, is_open: state == CircuitState::Open, ready, redis, stats, providers }
 }
 
 pub fn reading(client: &ClientState) -> Reading {
@@ -94,11 +99,13 @@ pub fn history(client: &Arc<ClientState>) -> &Mutex<History<Code>> {
 fn provider_status(provider: &Provider) -> ProviderStatus {
     let state = provider.state.lock();
     let lanes: Vec<_> = state.routes.iter().map(|route| lane_status(route)).collect();
+    let (health, reason) = provider.health(&state, now());
     ProviderStatus {
         name: provider.name().to_string(),
         state: state.circuit,
         since: epoch_millis(state.since),
-        health: provider.health(&state, now()),
+        health,
+        reason,
         last_check: state.health.last_check.map(epoch_millis),
         latency: state.health.latency().map(millis),
         successes: state.health.successes,

@@ -86,6 +86,12 @@ impl Scrape {
         ] {
             self.histogram(name, help, histogram);
         }
+        for waits in &tally.waits {
+            let reason = serde_json::json!(waits.reason);
+            let by = reason.as_str().map(|reason| ("waited_for", reason));
+            self.counter("waits_total", "Calls that waited or were turned away, by cause.", waits.calls as f64, by);
+            self.counter("wait_seconds_total", "Time that those calls waited.", waits.seconds, by);
+        }
     }
 
     fn status(&mut self, status: &ProviderStatus) {

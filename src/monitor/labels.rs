@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-const OWN: [&str; 8] = ["provider", "outcome", "result", "state", "health", "direction", "period", "le"];
+const OWN: [&str; 9] = ["provider", "outcome", "result", "state", "health", "direction", "period", "waited_for", "le"];
 
 /// What a user adds to every series of a monitor.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -20,6 +20,13 @@ const RECENT: Duration = Duration::from_secs(300);
 const ALERT_FAILURE_SHARE: f64 = 0.05;
 const ALERT_RATE_LIMITS: u64 = 10;
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum AlertRule {
+    Failures,
+    RateLimits,
+}
+
 #[derive(Debug, Default)]
 struct Counts {
     requests: u64,
@@ -61,6 +68,8 @@ pub struct Report {
     success_rate: String,
     last_rate_limit_time: Option<u64>,
     last_rate_limit_ago: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rule: Option<AlertRule>,
 }
 
 impl Default for Monitor {
@@ -104,13 +113,13 @@ impl Monitor {
         }
     }
 
-    pub fn record_rate_limit(&mut self, now: Instant, provider: Option<usize>) {
-        self.count_rate_limit(now, provider);
+    /// A call has ended in a rate limit.
+    pub fn record_rate_limited_call(&mut self, now: Instant) {
         self.recent.current(now).counts.rate_limits += 1;
     }
 
-    /// In the totals, but not towards the alert.
-    pub fn count_rate_limit(&mut self, now: Instant, provider: Option<usize>) {
+    /// Any 429. One that is healed is the limiter at work, so this raises no alert.
+    pub fn record_rate_limit(&mut self, now: Instant, provider: Option<usize>) {
         self.tallies.of(provider).rate_limits += 1;
         self.total.rate_limits += 1;
         self.last_rate_limit = Some(now);
@@ -136,14 +145,21 @@ impl Monitor {
     }
 
     pub fn should_alert(&self, now: Instant) -> bool {
-        let recent = self.recent_counts(now);
-        recent.failures as f64 > recent.requests as f64 * ALERT_FAILURE_SHARE || recent.rate_limits > ALERT_RATE_LIMITS
+        self.alert_rule(now).is_some()
     }
 
-    /// True once when `should_alert` has turned true, and again only after it was seen to be false.
-    pub fn raises_alert(&mut self, now: Instant) -> bool {
-        let is_alerting = self.should_alert(now);
-        !std::mem::replace(&mut self.is_alerting, is_alerting) && is_alerting
+    fn alert_rule(&self, now: Instant) -> Option<AlertRule> {
+        let recent = self.recent_counts(now);
+        let is_failing = recent.failures as f64 > recent.requests as f64 * ALERT_FAILURE_SHARE;
+        let is_limited = recent.rate_limits > ALERT_RATE_LIMITS;
+        is_failing.then_some(AlertRule::Failures).or(is_limited.then_some(AlertRule::RateLimits))
+    }
+
+    /// Some once when `should_alert` has turned true, and again only after it was seen to be false.
+    pub fn raises_alert(&mut self, now: Instant) -> Option<AlertRule> {
+        let rule = self.alert_rule(now);
+        let was_alerting = std::mem::replace(&mut self.is_alerting, rule.is_some());
+        rule.filter(|_| !was_alerting)
     }
 
     pub fn has_recent_trouble(&self, now: Instant) -> bool {
@@ -169,6 +185,7 @@ impl Monitor {
             },
             last_rate_limit_time: self.last_rate_limit.map(epoch_millis),
             last_rate_limit_ago: self.last_rate_limit.map_or("N/A".into(), |at| format!("{}s", (now - at).as_secs())),
+            rule: self.alert_rule(now),
         }
     }
 
@@ -219,21 +236,22 @@ mod tests {
         let (start, mut monitor) = (Instant::now(), Monitor::default());
         (0..100).for_each(|_| monitor.record_request(start, Duration::ZERO, true));
         monitor.record_request(start + RECENT / 2, Duration::ZERO, false);
-        let raised = [RECENT / 2, RECENT, RECENT, RECENT * 2].map(|later| monitor.raises_alert(start + later));
+        let raised =
+            [RECENT / 2, RECENT, RECENT, RECENT * 2].map(|later| monitor.raises_alert(start + later).is_some());
         assert_eq!(raised, [false, true, false, false]);
         assert!(!monitor.has_recent_trouble(start + RECENT * 2));
         monitor.record_request(start + RECENT * 2, Duration::ZERO, false);
-        assert!(monitor.raises_alert(start + RECENT * 2));
+        assert_eq!(monitor.raises_alert(start + RECENT * 2), Some(AlertRule::Failures));
     }
 
     #[test]
     fn it_alerts_over_five_percent_failures_or_ten_rate_limits_and_clears_with_time() {
         let (now, mut failing, mut limited) = (Instant::now(), Monitor::default(), Monitor::default());
         (0..100).for_each(|n| failing.record_request(now, Duration::ZERO, n >= 5));
-        (0..10).for_each(|_| limited.record_rate_limit(now, None));
+        (0..10).for_each(|_| limited.record_rate_limited_call(now));
         assert!(!failing.should_alert(now) && !limited.should_alert(now));
         failing.record_request(now, Duration::ZERO, false);
-        limited.record_rate_limit(now, None);
+        limited.record_rate_limited_call(now);
         assert!(failing.should_alert(now) && limited.should_alert(now));
         assert!(!failing.should_alert(now + RECENT) && !limited.should_alert(now + RECENT));
     }

@@ -35,6 +35,8 @@ pub struct ProviderStatus {
     pub since: u64,
     pub health: HealthState,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_check: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub latency: Option<f64>,

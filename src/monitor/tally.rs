@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::policy::shedding::WaitReason;
+
 /// Upper bounds: from a local model's answer to the default deadline.
 pub const BUCKET_MILLIS: [u64; 14] =
     [10, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 20_000, 30_000, 60_000, 180_000, 600_000];
@@ -74,6 +76,24 @@ pub struct Tally {
     pub attempt_duration: Histogram,
     pub queue_wait: Histogram,
     pub first_chunk: Histogram,
+    /// By what held each call longest.
+    pub waits: Vec<Waits>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Waits {
+    pub reason: WaitReason,
+    pub calls: u64,
+    pub seconds: f64,
+}
+
+impl Tally {
+    pub fn record_wait(&mut self, reason: WaitReason, waited: Duration) {
+        match self.waits.iter_mut().find(|waits| waits.reason == reason) {
+            Some(waits) => (waits.calls, waits.seconds) = (waits.calls + 1, waits.seconds + waited.as_secs_f64()),
+            None => self.waits.push(Waits { reason, calls: 1, seconds: waited.as_secs_f64() }),
+        }
+    }
 }
 
 /// Allocated on first use, as a process may hold a client for each of many tenants.

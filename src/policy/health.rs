@@ -69,20 +69,21 @@ impl Health {
         self.recent_and_usual.map(|(recent, _)| Duration::from_secs_f64(recent))
     }
 
-    pub fn state(&self, now: Instant, circuit_open: bool, probe_threshold: u32) -> HealthState {
+    pub fn state(&self, now: Instant, is_down: bool, probe_threshold: u32) -> HealthState {
         let slow = |(recent, usual): (f64, f64)| recent > (usual * SLOW_FACTOR).max(NEVER_SLOW.as_secs_f64());
-        if circuit_open || self.failed_probes >= probe_threshold {
+        if is_down || self.failed_probes >= probe_threshold {
             HealthState::Unhealthy
         } else if self.last_check.is_none() {
             HealthState::Unknown
-        } else if self.consecutive_failures > 0
-            || self.last_failure.is_some_and(|at| now < at + RECENT_FAILURE)
-            || self.recent_and_usual.is_some_and(slow)
-        {
+        } else if self.has_failed_lately(now) || self.recent_and_usual.is_some_and(slow) {
             HealthState::Degraded
         } else {
             HealthState::Healthy
         }
+    }
+
+    pub fn has_failed_lately(&self, now: Instant) -> bool {
+        self.consecutive_failures > 0 || self.last_failure.is_some_and(|at| now < at + RECENT_FAILURE)
     }
 
     /// The circuit has closed: the failures that opened it are over.

@@ -1,5 +1,6 @@
 //! Decisions as plain state machines. The time and the random generator are passed in; nothing here does I/O.
 
+pub mod access;
 pub mod backoff;
 pub mod breaker;
 pub mod budget;

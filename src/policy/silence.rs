@@ -37,12 +37,17 @@ pub struct Silence {
     asked_at: Option<Instant>,
     next_question: Option<Instant>,
     rest: Duration,
-    is_silent: bool,
+    /// When a question last went unanswered, unless something was heard since.
+    found_at: Option<Instant>,
 }
 
 impl Silence {
     pub fn is_silent(&self) -> bool {
-        self.is_silent
+        self.found_at.is_some()
+    }
+
+    pub fn found_at(&self) -> Option<Instant> {
+        self.found_at
     }
 
     pub fn sent(&mut self, now: Instant) {
@@ -53,7 +58,7 @@ impl Silence {
     pub fn heard(&mut self, now: Instant) {
         self.quiet_since = None;
         self.heard_at = Some(now);
-        self.is_silent = false;
+        self.found_at = None;
     }
 
     /// When a call that was sent at `sent_at` and is still waiting has reason to `ask`.
@@ -85,9 +90,11 @@ impl Silence {
         let asked_at = self.asked_at.take();
         match is_alive {
             Some(true) => self.heard(now),
-            Some(false) if self.heard_at < asked_at && !self.is_silent => {
-                self.is_silent = true;
-                self.rest = Duration::ZERO;
+            Some(false) if self.heard_at < asked_at => {
+                if !self.is_silent() {
+                    self.rest = Duration::ZERO;
+                }
+                self.found_at = Some(now);
             }
             _ => {}
         }

@@ -105,8 +105,10 @@ fn look(call: &mut Call, arrived: Instant, has_room: bool) -> Outcome<Next> {
                 for leader in &found.leaders {
                     leader.followers.add(call.context.position, wait.waiter.clone());
                 }
+                let last_error = call.candidates[call.plan.current].failure.as_ref().map(|failure| failure.code);
                 let reason = match until {
                     _ if found.waits_for_cache => WaitReason::PromptCache,
+                    Some(_) if last_error == Some(Code::RateLimit) => WaitReason::Lane(Reason::Pause),
                     Some(_) => WaitReason::Backoff,
                     None => WaitReason::Circuit,
                 };

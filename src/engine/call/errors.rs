@@ -6,6 +6,7 @@ use super::candidate::Candidate;
 use super::context::Context;
 use super::state::Call;
 use crate::engine::failure::{Code, Failure};
+use crate::engine::wait_wording::wording;
 use crate::engine::waiter::Shed;
 use crate::monitor::millis;
 use crate::policy::limiter::Reason;
@@ -49,11 +50,12 @@ pub fn out_of_time(call: &Call, now: Instant) -> Box<Failure> {
         _ if is_paused => (Code::RateLimit, "was refusing calls"),
         Some(WaitReason::Circuit) => (Code::TimedOut, "had an open circuit"),
         Some(WaitReason::Budget) => (Code::TimedOut, "had its budget reserved by other calls"),
-        _ if plan.attempts == 0 => (Code::TimedOut, "still had this call in its queue"),
+        _ if plan.attempts == 0 => (Code::TimedOut, "had not been sent this call"),
         _ => (Code::TimedOut, "had not answered"),
     };
     let what = format!("{state} when {}", deadline_passed(context));
     let mut failure = Failure::at(candidates[plan.preferred].provider.name(), code, what);
+    failure.message += &time_in_line(call, now);
     if plan.attempts > 0 {
         let last = give_up(call, now);
         failure.message += &format!("; before that, {}", last.message);
@@ -69,7 +71,7 @@ pub fn out_of_time(call: &Call, now: Instant) -> Box<Failure> {
 pub fn cut_short(call: &Call, candidate: usize, now: Instant) -> Box<Failure> {
     let all = give_up(call, now);
     let mut failure = call.candidates[candidate].failure.clone().unwrap_or_else(|| all.clone());
-    failure.message += &format!(", when {}", deadline_passed(&call.context));
+    failure.message += &format!(", when {}{}", deadline_passed(&call.context), time_in_line(call, now));
     failure.errors = all.errors;
     failure
 }
@@ -81,26 +83,9 @@ pub fn note_shed(candidate: &mut Candidate, Shed { reason, wait }: Shed) {
         candidate.failure = earlier;
         return;
     }
-    let (cause, remedy) = match reason {
-        WaitReason::Lane(Reason::Requests) => ("is at its limit on requests", ""),
-        WaitReason::Lane(Reason::Tokens) => ("is at its limit on tokens", ""),
-        WaitReason::Lane(Reason::Concurrency) => ("is at its limit on calls at once", ""),
-        WaitReason::Lane(Reason::GivenRequests) => ("is at the limit on requests that you gave", "raise limits.rpm, "),
-        WaitReason::Lane(Reason::GivenTokens) => ("is at the limit on tokens that you gave", "raise limits.tpm, "),
-        WaitReason::Lane(Reason::GivenConcurrency) => {
-            ("is at the limit on calls at once that you gave", "raise limits.maxConcurrent, ")
-        }
-        WaitReason::Lane(Reason::Pause) => ("is paused after a 429", ""),
-        WaitReason::Lane(Reason::Ramp) => ("is being sent its first calls slowly, to find its limit", ""),
-        WaitReason::PromptCache => ("is caching the prompt for an earlier call", ""),
-        WaitReason::Budget => ("has its budget reserved by other calls", ""),
-        WaitReason::Backoff | WaitReason::Circuit => ("has too many retries waiting", ""),
-    };
-    let what = format!(
-        "{cause}, and this call cannot wait for its turn ({} ms or more); {remedy}allow a longer maxWait or deadline, \
-         or add a provider",
-        wait.as_millis()
-    );
+    let (wording, ms) = (wording(reason), wait.as_millis());
+    let what =
+        format!("{}, and this call cannot wait for its turn ({ms} ms or more); {}", wording.cause, wording.remedy());
     let mut failure = Failure::at(candidate.provider.name(), Code::RateLimit, what);
     failure.retry_after = Some(millis(wait).max(1.0));
     failure.waited_for = Some(reason);
@@ -114,6 +99,15 @@ pub fn queue_full(context: &Context, candidate: &Candidate) -> Box<Failure> {
     let bounds = context.config().queue;
     let what = format!("has a full queue (queue.maxSize {}, queue.maxBytes {})", bounds.calls, bounds.bytes);
     Failure::at(candidate.provider.name(), Code::QueueFull, what)
+}
+
+/// Time in the client's own line is not the provider's fault, so a call that lost much of it there says so.
+fn time_in_line(Call { context, plan, candidates, record, .. }: &Call, now: Instant) -> String {
+    let is_much = record.waited() * 10 >= now - context.given.started;
+    let Some(reason @ WaitReason::Lane(_)) = record.waited_for().filter(|_| is_much) else { return String::new() };
+    let (provider, wording, ms) =
+        (candidates[plan.preferred].provider.name(), wording(reason), record.waited().as_millis());
+    format!(". It waited {ms} ms in this client's line, because {provider} {}; {}", wording.cause, wording.remedy())
 }
 
 fn deadline_passed(context: &Context) -> String {

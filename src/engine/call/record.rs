@@ -9,7 +9,7 @@ use super::reply::{Meta, Source};
 use crate::engine::event::{AttemptEnd, AttemptStart, Event, Observer, Purpose};
 use crate::engine::failure::{Code, Failure};
 use crate::engine::provider::Provider;
-use crate::engine::report::Reporter;
+use crate::engine::report::{CallTiming, Reporter};
 use crate::engine::runtime::now;
 use crate::monitor::millis;
 use crate::monitor::tally::{AttemptResult, CallOutcome};
@@ -70,7 +70,8 @@ impl CallRecord {
 
     pub fn succeeded(&mut self, context: &Context, provider: usize, meta: &Meta) {
         if let Some(reporter) = self.reporter.take() {
-            reporter.call_succeeded(context.given.started + meta.latency, provider, meta.latency, meta.queued);
+            let now = context.given.started + meta.latency;
+            reporter.call_succeeded(&*context.given.observer, now, provider, &self.timing(meta));
         }
     }
 
@@ -81,8 +82,14 @@ impl CallRecord {
             Source::Fallback => Some(CallOutcome::Fallback),
         };
         if let Some(reporter) = self.reporter.take() {
-            reporter.call_failed(&*context.given.observer, failure, stand_in, meta.latency, meta.queued);
+            let timing = CallTiming { waited_for: failure.waited_for, ..self.timing(meta) };
+            reporter.call_failed(&*context.given.observer, failure, stand_in, &timing);
         }
+    }
+
+    fn timing(&self, meta: &Meta) -> CallTiming {
+        let &Meta { latency, queued, waited_for, attempts, .. } = meta;
+        CallTiming { latency, queued, waited: self.waited(), waited_for, attempts }
     }
 }
 

@@ -1,7 +1,7 @@
 //! A call from its start to its reply.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::admission::{Admitted, admit};
 use super::budget;
@@ -17,6 +17,7 @@ use crate::engine::attempt::{Content, OpenStream};
 use crate::engine::client_state::ClientState;
 use crate::engine::event::Observer;
 use crate::engine::failure::{Failure, Outcome};
+use crate::engine::report::CallTiming;
 use crate::engine::runtime::now;
 use crate::wire::prompt_cache::Fingerprint;
 
@@ -72,7 +73,7 @@ pub fn run(client: Arc<ClientState>, request: CallRequest) -> impl Future<Output
 pub fn refuse(client: &ClientState, observer: &dyn Observer, started: Instant, why: String) -> Box<Failed> {
     let (reporter, failure) = (&client.services.reporter, Failure::invalid(why));
     reporter.stats.lock().fires += 1;
-    reporter.call_failed(observer, &failure, None, now() - started, Duration::ZERO);
+    reporter.call_failed(observer, &failure, None, &CallTiming { latency: now() - started, ..CallTiming::default() });
     Box::new(Failed { failure, meta: Meta::default(), cached: None })
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::candidate::Charge;
 use super::launch::Sent;
 use super::state::Call;
-use super::{errors, formats, pool, repair, stored, truncation};
+use super::{errors, formats, repair, stored, truncation};
 use crate::engine::attempt::AttemptError;
 use crate::engine::event::Event;
 use crate::engine::failure::{Code, Failure, Outcome};
@@ -13,6 +13,7 @@ use crate::engine::lane::Permit;
 use crate::engine::provider::CircuitGuard;
 use crate::engine::runtime::{now, offload};
 use crate::monitor::millis;
+use crate::policy::access::Denial;
 use crate::policy::failover::{Blame, Check, Fault, FaultKind, Step};
 use crate::policy::timeout::{Expiry, Timeouts, overdue_after};
 
@@ -50,6 +51,7 @@ pub async fn judge(call: &mut Call, sent: Sent, error: AttemptError) -> Outcome<
         return Ok(());
     }
     let verdict = call.plan.failed(call.context.rules(), now, index, &fault);
+    note_denial(call, index, &fault, now);
     charge(call, index, circuit, verdict.blame, failure, now - sent_at);
     report(call, index, &fault, code, now);
     if now >= call.context.deadline && code == Code::TimedOut {
@@ -134,6 +136,23 @@ pub fn charge(
     candidate.failure = Some(failure);
 }
 
+/// A caller's own key says nothing of the client's, and neither does a stale one that is about to be replaced.
+fn note_denial(Call { context, plan, candidates, .. }: &Call, index: usize, fault: &Fault, now: Instant) {
+    let is_excused = context.has_own_credential() || (fault.has_stale_key && plan.is_ready(index));
+    let Some(denial) = fault.kind.denial().filter(|_| !is_excused) else { return };
+    let (candidate, observer) = (&candidates[index], &*context.given.observer);
+    let is_in_doubt = candidate.provider.update(candidate.route(context), observer, now, None, |state, _| {
+        if denial == Denial::Key && fault.status == Some(403) {
+            return state.access.doubted(now);
+        }
+        state.access.denied(now, denial);
+        false
+    });
+    if is_in_doubt {
+        candidate.probe(context, CHECK_TIMEOUT).run_in_background();
+    }
+}
+
 fn tell_lane(call: &mut Call, index: usize, permit: Permit, sent_at: Instant, error: &AttemptError) -> Fault {
     let (now, lane, refused) = (now(), permit.lane.clone(), error.refused());
     let mut fault = Fault {
@@ -167,9 +186,7 @@ fn report(call: &Call, index: usize, fault: &Fault, code: Code, now: Instant) {
     let context = &call.context;
     if fault.kind == FaultKind::RateLimit {
         let (provider, retry_after) = (call.candidates[index].provider.name(), fault.retry_after.map(millis));
-        let is_absorbed = call.plan.untried_peers(index).any(|peer| pool::admits(context, &call.candidates[peer]));
-        let event = Event::RateLimit { provider, retry_after, is_absorbed };
-        context.reporter().alerting(&*context.given.observer, || context.emit(event));
+        context.emit(Event::RateLimit { provider, retry_after });
     }
     let is_setback = matches!(fault.kind, FaultKind::RateLimit | FaultKind::Server | FaultKind::Timeout);
     if let Some(batch) = context.given.batch.as_ref().filter(|_| is_setback) {

@@ -51,6 +51,7 @@ impl CircuitGuard {
     pub fn began_streaming(&self, now: Instant) {
         self.provider.update(&self.route, &*self.observer, now, None, |state, _| {
             state.silence.heard(now);
+            state.access.granted();
             state.is_trial_streaming |= self.is_trial();
         });
     }
@@ -60,6 +61,7 @@ impl CircuitGuard {
         let (clearance, sent_at) = (self.clearance, self.sent_at);
         self.end(now, None, |state, health| {
             state.silence.heard(now);
+            state.access.granted();
             state.answered_from = state.answered_from.max(Some(sent_at));
             if let Some(latency) = latency {
                 health.succeeded(now, latency);

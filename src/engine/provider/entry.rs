@@ -9,10 +9,11 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
 use super::route::{Route, RouteName, RouteState};
+use super::trouble::Trouble;
 use crate::engine::config::ProviderConfig;
 use crate::engine::endpoint::Endpoint;
 use crate::engine::event::{Event, Observer};
-use crate::engine::failure::Failure;
+use crate::engine::failure::{Code, Failure};
 use crate::engine::lane::{Ceilings, Membership};
 use crate::engine::runtime::{self, now};
 use crate::engine::services::Services;
@@ -45,8 +46,9 @@ pub struct ProviderState {
     pub usage: TokenUsage,
     pub cost: f64,
     pub in_flight: u32,
-    /// Every model in use is open or silent.
-    is_down: bool,
+    /// Set while every model in use is open, silent or denied.
+    outage: Option<Trouble>,
+    last_fault: Option<Code>,
     is_held_open: bool,
     announced_health: HealthState,
 }
@@ -61,7 +63,8 @@ impl Provider {
             usage: TokenUsage::default(),
             cost: 0.0,
             in_flight: 0,
-            is_down: false,
+            outage: None,
+            last_fault: None,
             is_held_open: false,
             announced_health: HealthState::Unknown,
         };
@@ -117,8 +120,22 @@ impl Provider {
         })
     }
 
-    pub fn health(&self, state: &ProviderState, now: Instant) -> HealthState {
-        state.health.state(now, state.is_down, self.services.config.probes.failure_threshold)
+    /// And why, unless it is healthy or unknown.
+    pub fn health(&self, state: &ProviderState, now: Instant) -> (HealthState, Option<&'static str>) {
+        let health = state.health.state(now, state.outage.is_some(), self.services.config.probes.failure_threshold);
+        let trouble = match health {
+            HealthState::Healthy | HealthState::Unknown => None,
+            HealthState::Unhealthy => state.outage.or(Some(Trouble::FailsProbes)),
+            HealthState::Degraded if state.health.has_failed_lately(now) => Some(Trouble::Faults(state.last_fault)),
+            HealthState::Degraded => Some(Trouble::Slow),
+        };
+        (health, trouble.map(Trouble::words))
+    }
+
+    /// Whether it could take a call, if only as a trial.
+    pub fn is_ready(&self, now: Instant) -> bool {
+        let (state, rest) = (self.state.lock(), self.services.config.breaker.reset.1);
+        state.circuit != CircuitState::Open && state.outage.is_none_or(|outage| outage.is_due_a_trial(now, rest))
     }
 
     /// Whether its probes keep failing, so that it is tried last.
@@ -148,8 +165,12 @@ impl Provider {
     ) -> T {
         let state = &mut *self.state.lock();
         let mut own = route.state.lock();
-        let outline = |own: &RouteState| (own.breaker.state(), own.admits(false), own.admits(true), own.is_down());
+        let outline = |own: &RouteState| (own.breaker.state(), own.admits(false), own.admits(true));
         let (before, in_flight, heard_outage) = (outline(&own), own.in_flight, own.heard_outage);
+        let trouble = Trouble::of(&own);
+        if let Some(error) = error {
+            (own.last_fault, state.last_fault) = (Some(error.code), Some(error.code));
+        }
         let result = change(&mut own, &mut state.health);
         state.in_flight = state.in_flight - in_flight + own.in_flight;
 
@@ -165,11 +186,12 @@ impl Provider {
             self.announce(state, observer, circuit, model, error);
         }
         let has_changed = outline(&own) != before;
+        let has_news = has_changed || Trouble::of(&own) != trouble;
         drop(own);
         if has_changed {
             self.services.waiting.wake_all();
         }
-        if has_changed || state.is_down || state.circuit != CircuitState::Closed {
+        if has_news || state.outage.is_some() || state.circuit != CircuitState::Closed {
             state.sum_up(now);
         }
         self.announce_health(state, observer, now);
@@ -246,9 +268,9 @@ impl Provider {
     }
 
     fn announce_health(&self, state: &mut ProviderState, observer: &dyn Observer, now: Instant) {
-        let health = self.health(state, now);
+        let (health, reason) = self.health(state, now);
         if std::mem::replace(&mut state.announced_health, health) != health {
-            self.services.reporter.emit(observer, Event::Health { provider: self.name(), health });
+            self.services.reporter.emit(observer, Event::Health { provider: self.name(), health, reason });
         }
     }
 }
@@ -257,14 +279,15 @@ impl ProviderState {
     fn sum_up(&mut self, now: Instant) {
         let routes = self.routes.iter().map(|route| {
             let state = route.state.lock();
-            (state.used_at, state.breaker.state(), state.is_down())
+            (state.used_at, state.breaker.state(), Trouble::of(&state))
         });
         let routes: Vec<_> = routes.collect();
         let latest = routes.iter().filter_map(|&(used_at, ..)| used_at).max();
         let in_use = routes.iter().filter(|(used_at, ..)| used_at.map(|at| at + IN_USE_FOR) >= latest);
         let unused = if self.is_held_open { CircuitState::Open } else { CircuitState::Closed };
         let circuit = in_use.clone().map(|&(_, circuit, _)| circuit).min().unwrap_or(unused);
-        self.is_down = in_use.map(|&(.., is_down)| is_down).min().unwrap_or(self.is_held_open);
+        let troubles: Option<Vec<Trouble>> = in_use.map(|&(.., trouble)| trouble).collect();
+        self.outage = self.is_held_open.then_some(Trouble::HeldOpen).or(troubles.and_then(|mut all| all.pop()));
         if std::mem::replace(&mut self.circuit, circuit) != circuit {
             self.since = now;
         }

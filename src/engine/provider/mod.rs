@@ -3,6 +3,7 @@
 mod circuit;
 mod entry;
 mod route;
+mod trouble;
 
 pub use circuit::CircuitGuard;
 pub use entry::Provider;

@@ -5,8 +5,10 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use crate::engine::failure::Code;
 use crate::engine::lane::Membership;
-use crate::policy::breaker::{Breaker, BreakerConfig, CircuitState};
+use crate::policy::access::Access;
+use crate::policy::breaker::{Breaker, BreakerConfig};
 use crate::policy::silence::Silence;
 use crate::wire::repair::KnownRepairs;
 
@@ -30,6 +32,8 @@ pub struct Route {
 pub struct RouteState {
     pub breaker: Breaker,
     pub silence: Silence,
+    pub access: Access,
+    pub last_fault: Option<Code>,
     pub in_flight: u32,
     pub used_at: Option<Instant>,
     /// When the newest attempt to be answered was sent.
@@ -47,6 +51,8 @@ impl Route {
         let state = RouteState {
             breaker: Breaker::new(breaker),
             silence: Silence::default(),
+            access: Access::default(),
+            last_fault: None,
             in_flight: 0,
             used_at: None,
             answered_from: None,
@@ -75,9 +81,5 @@ impl RouteState {
             true => self.breaker.would_admit() || self.is_trial_streaming,
             false => self.breaker.would_admit() && !self.silence.is_silent(),
         }
-    }
-
-    pub fn is_down(&self) -> bool {
-        self.breaker.state() == CircuitState::Open || self.silence.is_silent()
     }
 }

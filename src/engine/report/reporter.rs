@@ -4,7 +4,10 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use super::lines::{self, Entry};
+use super::logger::Logger;
 use super::timeline;
+use super::timing::CallTiming;
 use crate::engine::config::Tenant;
 use crate::engine::event::{Event, Observer};
 use crate::engine::failure::{Code, Failure};
@@ -39,12 +42,15 @@ pub struct Reporter {
     pub history: OnceLock<Box<Mutex<History<Code>>>>,
     /// Likewise.
     pub tenants: Mutex<Option<Box<HeavyTenants>>>,
+    /// Only if the user gave a logger.
+    pub logger: Option<Arc<Logger>>,
     provider_names: Vec<Arc<str>>,
 }
 
 impl Reporter {
-    pub fn new(observer: Arc<dyn Observer>, provider_names: Vec<Arc<str>>) -> Self {
+    pub fn new(observer: Arc<dyn Observer>, provider_names: Vec<Arc<str>>, has_logger: bool) -> Self {
         Self {
+            logger: has_logger.then(|| Logger::new(observer.clone())),
             observer,
             monitor: Mutex::default(),
             stats: Mutex::default(),
@@ -65,16 +71,23 @@ impl Reporter {
                 self.stats.lock().failovers += 1;
                 self.tally(self.index_of(from), |tally| tally.failovers += 1);
             }
-            Event::RateLimit { provider, is_absorbed: true, .. } => {
-                self.monitor.lock().count_rate_limit(now(), self.index_of(provider))
-            }
             Event::RateLimit { provider, .. } => self.monitor.lock().record_rate_limit(now(), self.index_of(provider)),
             _ => {}
         }
         if let Some(history) = self.history.get() {
             timeline::add_event(&mut history.lock(), epoch_millis(now()), &event, |name| self.index_of(name));
         }
+        self.log(observer, || lines::of_event(&event));
         observer.notify(event);
+    }
+
+    fn log(&self, observer: &dyn Observer, entry: impl FnOnce() -> Option<Entry>) {
+        if let Some(logger) = &self.logger
+            && let Some(entry) = entry()
+        {
+            let provider = entry.line.fields.provider.as_deref().and_then(|name| self.index_of(name));
+            logger.write(observer, provider, entry);
+        }
     }
 
     pub fn tally(&self, provider: Option<usize>, count: impl FnOnce(&mut Tally)) {
@@ -88,9 +101,10 @@ impl Reporter {
         }
     }
 
-    pub fn call_succeeded(&self, now: Instant, provider: usize, latency: Duration, queued: Duration) {
+    pub fn call_succeeded(&self, observer: &dyn Observer, now: Instant, provider: usize, timing: &CallTiming) {
         self.stats.lock().successes += 1;
-        self.monitor.lock().record_call(now, Some(provider), CallOutcome::Success, latency, queued);
+        record_call(&mut self.monitor.lock(), now, Some(provider), CallOutcome::Success, timing);
+        self.log(observer, || lines::of_answer(&self.provider_names[provider], timing));
     }
 
     /// `stand_in` is the cache or the fallback, if one of them answers.
@@ -99,8 +113,7 @@ impl Reporter {
         observer: &dyn Observer,
         failure: &Failure,
         stand_in: Option<CallOutcome>,
-        latency: Duration,
-        queued: Duration,
+        timing: &CallTiming,
     ) {
         let (now, is_rejection) = (now(), failure.code.is_rejection());
         let provider = failure.provider.as_deref().and_then(|name| self.index_of(name));
@@ -114,7 +127,14 @@ impl Reporter {
             stats.fallbacks += u64::from(outcome == CallOutcome::Fallback);
         }
         self.note_failure(outcome, provider, failure);
-        self.alerting(observer, || self.monitor.lock().record_call(now, provider, outcome, latency, queued));
+        self.log(observer, || Some(lines::of_failure(failure, timing)));
+        self.alerting(observer, || {
+            let monitor = &mut *self.monitor.lock();
+            record_call(monitor, now, provider, outcome, timing);
+            if failure.code == Code::RateLimit {
+                monitor.record_rate_limited_call(now);
+            }
+        });
     }
 
     /// A call that came after the shutdown. That is no trouble with a provider, so it raises no alert.
@@ -134,20 +154,20 @@ impl Reporter {
         }
     }
 
-    /// Around the recording of a failure or a 429, which may raise the alert. A success never looks at it.
+    /// Around the recording of a failure, which may raise the alert. A success never looks at it.
     pub fn alerting(self: &Arc<Self>, observer: &dyn Observer, record: impl FnOnce()) {
         // Successes may have cleared it since.
-        let was_raised = self.monitor.lock().raises_alert(now());
+        let earlier = self.monitor.lock().raises_alert(now());
         record();
         let mut monitor = self.monitor.lock();
-        let is_raised = monitor.raises_alert(now()) || was_raised;
+        let raised = monitor.raises_alert(now()).or(earlier);
         let is_watched = std::mem::replace(&mut monitor.is_watched, true);
         drop(monitor);
         if !is_watched {
             self.watch_alert();
         }
-        if is_raised {
-            self.emit(observer, Event::Alert {});
+        if let Some(rule) = raised {
+            self.emit(observer, Event::Alert { rule });
         }
     }
 
@@ -160,14 +180,27 @@ impl Reporter {
                 tokio::time::sleep(ALERT_RECHECK).await;
                 let Some(reporter) = reporter.upgrade() else { return };
                 let mut monitor = reporter.monitor.lock();
-                let is_raised = monitor.raises_alert(now());
+                let raised = monitor.raises_alert(now());
                 goes_on = monitor.has_recent_trouble(now());
                 monitor.is_watched = goes_on;
                 drop(monitor);
-                if is_raised {
-                    reporter.emit(&*reporter.observer, Event::Alert {});
+                if let Some(rule) = raised {
+                    reporter.emit(&*reporter.observer, Event::Alert { rule });
                 }
             }
         });
+    }
+}
+
+fn record_call(
+    monitor: &mut Monitor,
+    now: Instant,
+    provider: Option<usize>,
+    outcome: CallOutcome,
+    timing: &CallTiming,
+) {
+    monitor.record_call(now, provider, outcome, timing.latency, timing.queued);
+    if let Some(reason) = timing.waited_for {
+        monitor.tallies.of(provider).record_wait(reason, timing.waited);
     }
 }

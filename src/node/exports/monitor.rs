@@ -63,6 +63,7 @@ impl Monitor {
             monitor.record_call(now, None, outcome, latency.min(FOREVER), Duration::ZERO);
             if status == Some(429) {
                 monitor.record_rate_limit(now, None);
+                monitor.record_rate_limited_call(now);
             }
         };
         match &self.owner {

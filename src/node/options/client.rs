@@ -28,6 +28,7 @@ pub fn read_client_options(
         read_routing(fields, &mut config)?;
         read_waiting(fields, &mut config)?;
         config.has_fallback |= read_fallback(fields)?;
+        config.has_logger = read_logger(fields)?;
         config.redis = read_redis(fields)?;
         config.budget = read_budget(fields)?;
         let providers = read_providers(fields, environment, key_functions)?;
@@ -111,6 +112,12 @@ fn read_waiting(fields: &mut Fields, config: &mut ClientConfig) -> Checked<()> {
         config.spacing = read_spacing(queue, config.spacing)?;
         Ok(())
     })
+}
+
+/// JavaScript keeps the logger too, and sends a function in its place if it has the methods.
+fn read_logger(fields: &mut Fields) -> Checked<bool> {
+    let has_methods = |value: &Value| (value == FUNCTION).then_some(());
+    Ok(fields.take("logger", "an object with info, warn and error methods", has_methods)?.is_some())
 }
 
 /// JavaScript keeps the fallback itself; a function arrives as a string too.

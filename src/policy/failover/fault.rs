@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::policy::access::Denial;
 use crate::policy::streak::Suspicion;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,6 +28,16 @@ pub enum FaultKind {
     FailedGeneration,
     /// The process has no file descriptor free, so nothing was sent.
     NoSocket,
+}
+
+impl FaultKind {
+    pub fn denial(self) -> Option<Denial> {
+        match self {
+            Self::Auth => Some(Denial::Key),
+            Self::Quota => Some(Denial::Credit),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
