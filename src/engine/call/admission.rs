@@ -12,6 +12,7 @@ use crate::engine::provider::CircuitGuard;
 use crate::engine::runtime::now;
 use crate::engine::waiter::{Position, WaitList};
 use crate::policy::failover::Action;
+use crate::policy::limiter::Reason;
 use crate::policy::shedding::{Patience, WaitReason};
 
 /// All that an attempt needs to be sent.
