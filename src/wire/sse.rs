@@ -72,7 +72,11 @@ impl SseParser {
 
     fn end_event(&mut self, on_event: &mut impl FnMut(&str)) {
         if let Some(data) = self.data.strip_suffix(b"\n") {
-            on_event(&String::from_utf8_lossy(data));
+            // The lossy reader is several times slower, even on valid text.
+            match str::from_utf8(data) {
+                Ok(text) => on_event(text),
+                Err(_) => on_event(&String::from_utf8_lossy(data)),
+            }
         }
         self.data.clear();
         self.data.shrink_to(KEPT_CAPACITY);
