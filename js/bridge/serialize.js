@@ -73,10 +73,13 @@ function extract(value, placeholder, strings, depth) {
     }
     return copy
   }
-  for (const name of Object.keys(value)) {
-    if ((depth === 0 || typeof value[name] !== 'string') && !HOLDERS.has(name)) continue
+  for (const name in value) {
+    const field = value[name]
+    const isString = typeof field === 'string'
+    if (isString && field.length < LONG) continue
+    if (((depth === 0 || !isString) && !HOLDERS.has(name)) || !Object.hasOwn(value, name)) continue
     const before = strings.length
-    const item = extract(value[name], placeholder, strings, depth + 1)
+    const item = extract(field, placeholder, strings, depth + 1)
     if (strings.length === before) continue
     if (copy === value) copy = { ...value }
     copy[name] = item

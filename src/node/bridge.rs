@@ -29,7 +29,7 @@ struct Running {
 
 #[derive(Default)]
 pub struct Bridge {
-    placeholder: String,
+    placeholder: Arc<str>,
     is_traced: AtomicBool,
     is_closed: AtomicBool,
     inbox: Mutex<VecDeque<Command>>,
@@ -45,7 +45,7 @@ impl Bridge {
     pub fn open(wake: impl Fn() + Send + 'static) -> Result<Arc<Self>, String> {
         runtime::start()?;
         let random = || getrandom::u64().map_err(|error| error.to_string());
-        let placeholder = format!("string{:x}{:x}", random()?, random()?);
+        let placeholder = format!("string{:x}{:x}", random()?, random()?).into();
         let bridge = Arc::new(Self { placeholder, ..Self::default() });
         runtime::spawn(bridge.clone().run_commands());
         runtime::spawn(bridge.clone().announce_messages(wake));
@@ -53,7 +53,7 @@ impl Bridge {
     }
 
     /// Stands in a request for each long string that crosses apart from it. No user's text can guess it.
-    pub fn placeholder(&self) -> &str {
+    pub fn placeholder(&self) -> &Arc<str> {
         &self.placeholder
     }
 

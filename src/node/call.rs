@@ -8,7 +8,7 @@ use http::HeaderMap;
 use super::caller::Caller;
 use super::message::{Attachment, Message};
 use super::options::read_call_options;
-use super::submission::Form;
+use super::submission::{Form, RequestText};
 use crate::engine::config::CallOptions;
 use crate::engine::runtime::offload;
 use crate::engine::{Answer, Batch, CallRequest, Chunks, Client, Failed, Reply, ReplyStream, StreamEnd};
@@ -28,7 +28,7 @@ pub struct Unread {
 }
 
 pub enum Input {
-    Own(Form, Result<String, String>),
+    Own(Form, RequestText),
     /// From another SDK, which parses the answer itself.
     Sdk(SdkRequest),
 }
@@ -75,7 +75,7 @@ async fn read(client: &Client, caller: &Arc<Caller>, unread: Unread) -> Result<(
 impl Input {
     fn size(&self) -> usize {
         match self {
-            Self::Own(_, json) => json.as_ref().map_or(0, String::len),
+            Self::Own(_, text) => text.size(),
             Self::Sdk(request) => request.body.len(),
         }
     }
@@ -84,10 +84,10 @@ impl Input {
     fn read(self, is_batch: bool) -> Result<(Request, HeaderMap), String> {
         let request = match self {
             Self::Sdk(request) => return request.read(),
-            Self::Own(_, json) if is_batch => Request::batch_item(json?)?,
-            Self::Own(Form::Chat, json) => Request::chat(json?)?,
-            Self::Own(Form::Text, json) => Request::chat(json?)?.without_stream()?,
-            Self::Own(Form::Embeddings, json) => Request::embeddings(json?)?,
+            Self::Own(_, text) if is_batch => Request::batch_item(text.into_json()?)?,
+            Self::Own(Form::Chat, text) => Request::chat(text.into_json()?)?,
+            Self::Own(Form::Text, text) => Request::chat(text.into_json()?)?.without_stream()?,
+            Self::Own(Form::Embeddings, text) => Request::embeddings(text.into_json()?)?,
         };
         Ok((request, HeaderMap::new()))
     }

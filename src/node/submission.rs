@@ -1,12 +1,15 @@
 //! Unpacks the calls that left JavaScript together, as `js/bridge/outgoing.js` packs them.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use crate::wire::MAX_REQUEST_BYTES;
 
 /// The escaper reserves six bytes for each one that it reads, so it is given a piece at a time.
 const PIECE_BYTES: usize = 8 << 10;
 
 /// Text as JavaScript holds it. Copying that out takes its thread a tenth of the time that UTF-8 would.
-pub type Utf16 = Box<dyn std::ops::Deref<Target = [u16]> + Send>;
+pub type Utf16 = Box<dyn std::ops::Deref<Target = [u16]> + Send + Sync>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Form {
@@ -17,13 +20,24 @@ pub enum Form {
 }
 
 /// A call as its caller made it. Nothing in it has been checked.
-#[derive(Debug, PartialEq)]
 pub struct Submission {
     pub id: u32,
     pub form: Form,
-    /// JSON, as is `request`.
+    /// JSON.
     pub options: Option<String>,
-    pub request: Result<String, String>,
+    pub request: RequestText,
+}
+
+/// A request that is still UTF-16, so that a large one can be decoded on another thread.
+pub struct RequestText {
+    packed: Arc<Packed>,
+    template: Span,
+    strings: Vec<Span>,
+}
+
+struct Span {
+    part: usize,
+    range: Range<usize>,
 }
 
 pub struct Packed {
@@ -32,31 +46,48 @@ pub struct Packed {
     pub numbers: Vec<u32>,
     /// Those texts in a row. None spans two parts.
     pub parts: Vec<Utf16>,
+    pub placeholder: Arc<str>,
 }
 
 impl Packed {
-    pub fn unpack(&self, placeholder: &str) -> impl Iterator<Item = Submission> {
-        let mut reader = Reader { numbers: self.numbers.iter(), parts: self.parts.iter(), part: &[] };
-        let mut escaper = Escaper::default();
+    pub fn unpack(self: &Arc<Self>) -> impl Iterator<Item = Submission> {
+        let mut reader = Reader { numbers: self.numbers.iter(), parts: &self.parts, part: 0, at: 0 };
         std::iter::from_fn(move || {
             let id = reader.number()?;
             let form = *[Form::Chat, Form::Text, Form::Embeddings].get(reader.number()? as usize)?;
             let count = reader.number()?;
-            let options = Some(reader.text()?).filter(|json| !json.is_empty());
-            let template = reader.text()?;
-            let strings = (0..count).map(|_| reader.text()).collect::<Option<Vec<_>>>()?;
-            Some(Submission { id, form, options, request: fill(template, placeholder, &strings, &mut escaper) })
+            let options = Some(self.text(&reader.span()?)).filter(|json| !json.is_empty());
+            let template = reader.span()?;
+            let strings = (0..count).map(|_| reader.span()).collect::<Option<_>>()?;
+            Some(Submission { id, form, options, request: RequestText { packed: self.clone(), template, strings } })
         })
+    }
+
+    fn text(&self, span: &Span) -> String {
+        to_utf8(&self.parts[span.part][span.range.clone()])
     }
 }
 
-fn fill(template: String, placeholder: &str, strings: &[String], escaper: &mut Escaper) -> Result<String, String> {
+impl RequestText {
+    /// In UTF-16 units, which for most text is about its bytes as JSON.
+    pub fn size(&self) -> usize {
+        self.template.range.len() + self.strings.iter().map(|string| string.range.len()).sum::<usize>()
+    }
+
+    pub fn into_json(self) -> Result<String, String> {
+        let strings: Vec<String> = self.strings.iter().map(|string| self.packed.text(string)).collect();
+        fill(self.packed.text(&self.template), &self.packed.placeholder, &strings)
+    }
+}
+
+fn fill(template: String, placeholder: &str, strings: &[String]) -> Result<String, String> {
     if strings.is_empty() {
         return Ok(template);
     }
     let bytes: usize = strings.iter().map(String::len).sum();
     // Room for one escape in 16 bytes, which covers prose and most code.
     let mut json = String::with_capacity((template.len() + bytes + bytes / 16).min(MAX_REQUEST_BYTES));
+    let mut escaper = Escaper::default();
     let mut rest = template.as_str();
     for string in strings {
         // A getter can give the request another shape each time that it is read.
@@ -95,9 +126,10 @@ impl Escaper {
 
 struct Reader<'a> {
     numbers: std::slice::Iter<'a, u32>,
-    parts: std::slice::Iter<'a, Utf16>,
-    /// What is left of the current one.
-    part: &'a [u16],
+    parts: &'a [Utf16],
+    /// Where the next text starts.
+    part: usize,
+    at: usize,
 }
 
 impl Reader<'_> {
@@ -105,12 +137,14 @@ impl Reader<'_> {
         self.numbers.next().copied()
     }
 
-    fn text(&mut self) -> Option<String> {
+    fn span(&mut self) -> Option<Span> {
         let length = self.number()? as usize;
-        while self.part.len() < length {
-            self.part = self.parts.next()?;
+        while self.at + length > self.parts.get(self.part)?.len() {
+            self.part += 1;
+            self.at = 0;
         }
-        self.part.split_off(..length).map(to_utf8)
+        self.at += length;
+        Some(Span { part: self.part, range: self.at - length..self.at })
     }
 }
 
@@ -132,25 +166,22 @@ fn to_utf8(text: &[u16]) -> String {
 mod tests {
     use super::*;
 
-    fn packed(numbers: &[u32], parts: &[&str]) -> Packed {
-        let parts = parts.iter().map(|part| Box::new(part.encode_utf16().collect::<Vec<_>>()) as Utf16);
-        Packed { numbers: numbers.to_vec(), parts: parts.collect() }
+    fn unpacked(numbers: &[u32], parts: &[&str]) -> Vec<Submission> {
+        let parts = parts.iter().map(|part| Box::new(part.encode_utf16().collect::<Vec<_>>()) as Utf16).collect();
+        Arc::new(Packed { numbers: numbers.to_vec(), parts, placeholder: "@".into() }).unpack().collect()
     }
 
     #[test]
     fn long_strings_go_back_in_order_and_escaped() {
-        let calls = packed(&[4, 1, 2, 2, 9, 3, 2, 5, 2, 0, 0, 2], &[r#"{}["@","@"]"#, "a\"\n💡[]"]);
-        let first =
-            Submission {
-                id: 4, form: Form::Text, options: Some("{}".into()), request: Ok(r#"["a\"\n","💡"]"#.into())
-            };
-        let second = Submission { id: 5, form: Form::Embeddings, options: None, request: Ok("[]".into()) };
-        assert_eq!(calls.unpack("@").collect::<Vec<_>>(), [first, second]);
+        let calls = unpacked(&[4, 1, 2, 2, 9, 3, 2, 5, 2, 0, 0, 2], &[r#"{}["@","@"]"#, "a\"\n💡[]"]);
+        let read = calls.into_iter().map(|call| (call.id, call.form, call.options, call.request.into_json().unwrap()));
+        let first = (4, Form::Text, Some("{}".into()), r#"["a\"\n","💡"]"#.into());
+        assert_eq!(read.collect::<Vec<_>>(), [first, (5, Form::Embeddings, None, "[]".into())]);
     }
 
     #[test]
     fn a_string_with_no_placeholder_fails_only_its_own_call() {
-        let calls = packed(&[1, 0, 1, 0, 2, 1, 2, 0, 0, 0, 2], &["{}a{}"]);
-        assert_eq!(calls.unpack("@").map(|call| call.request.is_ok()).collect::<Vec<_>>(), [false, true]);
+        let calls = unpacked(&[1, 0, 1, 0, 2, 1, 2, 0, 0, 0, 2], &["{}a{}"]);
+        assert_eq!(calls.into_iter().map(|call| call.request.into_json().is_ok()).collect::<Vec<_>>(), [false, true]);
     }
 }

@@ -194,10 +194,10 @@ fn submit(
     parts: Vec<Utf16String>,
 ) {
     let parts = parts.into_iter().map(|text| Box::new(text) as Utf16).collect();
-    let packed = Packed { numbers: numbers.to_vec(), parts };
+    let packed = Arc::new(Packed { numbers: numbers.to_vec(), parts, placeholder: owner.bridge.placeholder().clone() });
     let (client, caller, started) = (client.clone(), owner.clone(), Instant::now());
     owner.bridge.submit(move |bridge| {
-        for call in packed.unpack(bridge.placeholder()) {
+        for call in packed.unpack() {
             let input = Input::Own(call.form, call.request);
             let unread = Box::new(Unread { input, options: call.options, batch: batch.clone(), started });
             bridge.spawn(call.id, || call::run(client.clone(), caller.of_call(call.id), unread));
