@@ -46,6 +46,15 @@ describe('a long pause', OPTIONS, () => {
     assert.throws(() => client.resetLimits({ provider: 'a' }), TypeError)
   })
 
+  test('resetLimits() after a shutdown brings back no ceiling', async (t) => {
+    const { client, mock } = await single(t, { limits: { maxConcurrent: 1 } })
+    await client.shutdown()
+    client.resetLimits()
+    const other = new ProtectedClient(mock.endpoint)
+    await other.chatCompletion(request)
+    assert.deepEqual(statusOf(other).limits, {})
+  })
+
   fleetTest('resetLimits() in one process ends the pause in all', async (t) => {
     const [redis, mock] = await Promise.all([redisFor(t), mockFor(t)])
     const members = await startFleet(t, 2, { ...mock.endpoint, redis: redis.url })

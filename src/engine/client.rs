@@ -96,8 +96,11 @@ impl Client {
     /// Forgets pauses and learned limits.
     pub fn reset_limits(&self, provider: Option<&str>) -> Result<(), String> {
         for provider in self.named_or_all(provider)? {
-            // A client that is made only to reset a key has called no model yet.
-            if let Some(model) = provider.config().model.as_deref() {
+            // A client that is made only to reset a key has called no model yet. One that is shut down must not
+            // join a lane again, as its ceilings would hold there.
+            if let Some(model) = provider.config().model.as_deref()
+                && !self.0.services.tasks.is_stopped()
+            {
                 provider.route(RouteName { model: Some(model), section: None });
             }
             for route in &provider.state.lock().routes {
