@@ -73,7 +73,7 @@ describe('connecting to Redis', { concurrency: 2 }, () => {
     await assertSharesOneSlot(members, mock)
     await assertSharesOneSlot(members, mock)
     assert.doesNotMatch(JSON.stringify(members.map(({ events }) => events)), /refused|does not let/)
-    await until(async () => (await redis.cli('pubsub', 'channels')) === 'llm-breakwater:v1:alerts')
+    await until(async () => (await redis.cli('pubsub', 'channels')) === 'llm-breakwater:v2:alerts')
   })
 
   fleetTest('a user who may not publish still shares an open circuit', async (t) => {

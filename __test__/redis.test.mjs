@@ -25,10 +25,12 @@ describe('a fleet on Redis', { concurrency: 2 }, () => {
 
   fleetTest('a given tpm holds for the fleet as a whole', async (t) => {
     const reply = { content: 'ok', usage: { inputTokens: 500, outputTokens: 0 } }
-    const { members } = await setUp(t, 3, { reply }, { limits: { tpm: 300_000 } })
-    const took = await timed(() => burst(members, 10, { content: 'word '.repeat(500) }))
-    // 15,000 tokens at 5,000 a second, of which one second's may go at once. Each process alone would not wait.
-    assert.ok(took > 1500, `${took} ms`)
+    const { mock, members } = await setUp(t, 3, { reply }, { limits: { tpm: 10_000 } })
+    // Each process alone would send all of its 5,000 tokens at once.
+    burst(members, 10, { content: 'word '.repeat(400) })
+    await mock.until(({ received }) => received >= 12)
+    await sleep(1000)
+    assert.ok(mock.stats.received <= 20, `${mock.stats.received} calls of 500 tokens`)
   })
 
   fleetTest('a given maxConcurrent holds for the fleet as a whole, and is used', async (t) => {
@@ -93,7 +95,7 @@ describe('a fleet on Redis', { concurrency: 2 }, () => {
   fleetTest('a process with permits in hand is alerted to an open circuit', async (t) => {
     const own = { maxRetries: 0, circuitBreaker: { failureThreshold: 1, resetTimeout: 60_000 } }
     const { redis, mock, members } = await setUp(t, 2, {}, own)
-    await until(async () => (await redis.cli('pubsub', 'numsub', 'llm-breakwater:v1:alerts')).endsWith('\n2'))
+    await until(async () => (await redis.cli('pubsub', 'numsub', 'llm-breakwater:v2:alerts')).endsWith('\n2'))
     assertAnswered(await members[1].series(100))
     mock.script({ status: 503 })
     await members[0].call()

@@ -81,7 +81,7 @@ test('a Retry-After that is past or makes no sense is ignored', async (t) => {
 })
 
 test('a Retry-After past the deadline fails the call now, and later calls unsent', async (t) => {
-  for (const value of ['3600', '1e99', new Date(Date.now() + 3_600_000).toUTCString()]) {
+  for (const value of ['3600', String(Math.round(Date.now() / 1000) + 3600), new Date(Date.now() + 3_600_000).toUTCString()]) {
     const { client, mock } = await single(t)
     mock.script(limited({ 'retry-after': value }))
     for (const attempts of [1, 0]) {

@@ -13,6 +13,8 @@ const HINT_BYTES: usize = 8192;
 const ANTHROPIC_ROUNDING: f64 = 500.0;
 /// A quota that takes longer than this to come back is not one per minute.
 const OVER_A_MINUTE: Duration = Duration::from_secs(150);
+/// No quota is for longer than a month, so a longer wait is nonsense.
+const MONTH_SECONDS: f64 = 31.0 * 86_400.0;
 
 /// One quota's headers, as text.
 #[derive(Clone, Copy, Default)]
@@ -80,29 +82,20 @@ impl<'a> Found<'a> {
 }
 
 impl Fields<'_> {
-    fn quota(&self, counts: Counts) -> Option<Quota> {
+    fn quota(&self, counts: Counts, wall: SystemTime) -> Option<Quota> {
         let limit = number(self.limit?).filter(|limit| *limit >= 1.0)?;
         let remaining = number(self.remaining?)?.min(limit);
-        let reset = self.reset.and_then(span).filter(|reset| !reset.is_zero());
-        let daily = reset.max(self.period.and_then(span)) > Some(OVER_A_MINUTE);
-        Some(Quota { counts, limit, remaining, reset, daily })
+        let stated = self.period.and_then(span).filter(|period| period.as_secs() > 0);
+        // Azure's reset has come in milliseconds too, so one that outlasts the stated period says nothing.
+        let reset = self.reset.and_then(|reset| wait(reset, wall));
+        let reset = reset.filter(|&reset| !reset.is_zero() && stated.is_none_or(|period| reset <= period));
+        let period = stated.unwrap_or(if reset > Some(OVER_A_MINUTE) { Quota::DAY } else { Quota::MINUTE });
+        Some(Quota { counts, limit, remaining, reset, period })
     }
 
-    fn rounded_quota(&self, counts: Counts) -> Option<Quota> {
-        self.quota(counts).map(|quota| Quota { remaining: (quota.remaining - ANTHROPIC_ROUNDING).max(0.0), ..quota })
-    }
-
-    /// OpenRouter resets at a time in epoch milliseconds; gateways use the same name for epoch seconds or a wait.
-    fn unnamed_quota(&self, wall: SystemTime) -> Option<Quota> {
-        let quota = Self { reset: None, ..*self }.quota(Counts::Requests)?;
-        let now = wall.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64();
-        let reset = self.reset.and_then(number).and_then(|reset| match reset {
-            1e12.. => seconds(reset / 1000.0 - now),
-            1e9.. => seconds(reset - now),
-            _ => seconds(reset),
-        });
-        let reset = reset.filter(|reset| !reset.is_zero());
-        Some(Quota { reset, daily: reset.is_some_and(|reset| reset > OVER_A_MINUTE), ..quota })
+    fn rounded_quota(&self, counts: Counts, wall: SystemTime) -> Option<Quota> {
+        let quota = self.quota(counts, wall)?;
+        Some(Quota { remaining: (quota.remaining - ANTHROPIC_ROUNDING).max(0.0), ..quota })
     }
 }
 
@@ -120,19 +113,19 @@ pub fn read_signals(
         }
     }
 
-    let requests = found.requests.quota(Counts::Requests);
-    let reserved = [found.tokens, found.project_tokens].map(|fields| fields.quota(Counts::ReservedTokens));
+    let requests = found.requests.quota(Counts::Requests, wall);
+    let reserved = [found.tokens, found.project_tokens].map(|fields| fields.quota(Counts::ReservedTokens, wall));
     // Azure may send a zero here beside a real wait in seconds.
-    let exact_wait = found.retry_after_ms.and_then(|ms| seconds(number(ms)? / 1000.0));
+    let exact_wait = found.retry_after_ms.and_then(|ms| wait_or_epoch(number(ms)? / 1000.0, wall));
     let mut signals = Signals {
         retry_after: (exact_wait.filter(|wait| !wait.is_zero()))
-            .or_else(|| retry_after(found.retry_after?, wall))
+            .or_else(|| wait(found.retry_after?, wall))
             .or(exact_wait),
-        requests: requests.map(|quota| Quota { daily: quota.daily || requests_per_day, ..quota }),
-        tokens: (found.input_tokens.rounded_quota(Counts::InputTokens))
+        requests: requests.map(|quota| if requests_per_day { Quota { period: Quota::DAY, ..quota } } else { quota }),
+        tokens: (found.input_tokens.rounded_quota(Counts::InputTokens, wall))
             .or_else(|| reserved.into_iter().flatten().min_by(|a, b| a.remaining.total_cmp(&b.remaining)))
-            .or_else(|| found.used_tokens.quota(Counts::UsedTokens)),
-        output_tokens: found.output_tokens.rounded_quota(Counts::OutputTokens),
+            .or_else(|| found.used_tokens.quota(Counts::UsedTokens, wall)),
+        output_tokens: found.output_tokens.rounded_quota(Counts::OutputTokens, wall),
     };
     // On an answer, the unnamed headers are some gateway's, for a period that nothing tells.
     if let Some(body) = error_body {
@@ -154,7 +147,7 @@ fn add_hints(signals: &mut Signals, unnamed: Fields, body: &str, wall: SystemTim
         reset: json_value(body, "\"X-RateLimit-Reset\""),
         period: None,
     };
-    let window = unnamed.unnamed_quota(wall).or_else(|| in_body().unnamed_quota(wall));
+    let window = unnamed.quota(Counts::Requests, wall).or_else(|| in_body().quota(Counts::Requests, wall));
     let phrases = ["ry again in ", "etry after ", "etry in "];
     signals.retry_after = (signals.retry_after)
         .or_else(|| span(json_value(body, "\"retryDelay\"")?))
@@ -163,7 +156,8 @@ fn add_hints(signals: &mut Signals, unnamed: Fields, body: &str, wall: SystemTim
 
     // Groq's requests a minute show nowhere else, and matter more than the day's in its headers.
     let per_minute = quota_in_prose(body, "(RPM)", Counts::Requests);
-    signals.requests = signals.requests.filter(|quota| !quota.daily).or(per_minute).or(signals.requests).or(window);
+    signals.requests =
+        signals.requests.filter(|quota| quota.per_minute().is_some()).or(per_minute).or(signals.requests).or(window);
     signals.tokens = signals.tokens.or_else(|| quota_in_prose(body, "(TPM)", Counts::ReservedTokens));
 }
 
@@ -172,11 +166,21 @@ fn quota_in_prose(body: &str, unit: &str, counts: Counts) -> Option<Quota> {
     let text = after(body, unit)?;
     let figure = |label| number(split_number(after(text, label)?.trim_start_matches([':', ' '])).0);
     let limit = figure("Limit").filter(|limit| *limit >= 1.0)?;
-    Some(Quota { counts, limit, remaining: (limit - figure("Used")?).max(0.0), reset: None, daily: false })
+    Some(Quota { counts, limit, remaining: (limit - figure("Used")?).max(0.0), reset: None, period: Quota::MINUTE })
 }
 
-fn retry_after(text: &str, wall: SystemTime) -> Option<Duration> {
-    span(text).or_else(|| Some(httpdate::parse_http_date(text).ok()?.duration_since(wall).ok()?.min(LONGEST_WAIT)))
+/// A length of time; or the time until a date, or until a time since the epoch.
+fn wait(text: &str, wall: SystemTime) -> Option<Duration> {
+    if let Some(number) = number(text) {
+        return wait_or_epoch(number, wall);
+    }
+    span(text).or_else(|| seconds(httpdate::parse_http_date(text).ok()?.duration_since(wall).ok()?.as_secs_f64()))
+}
+
+/// Seconds to wait, or an epoch time in seconds or milliseconds. At most one of these makes sense.
+fn wait_or_epoch(number: f64, wall: SystemTime) -> Option<Duration> {
+    let now = wall.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+    [number, number - now, number / 1000.0 - now].into_iter().find_map(seconds)
 }
 
 /// Bare seconds, or a Go duration such as `2m59.56s`.
@@ -227,7 +231,7 @@ fn number(text: &str) -> Option<f64> {
 }
 
 fn seconds(seconds: f64) -> Option<Duration> {
-    (seconds >= 0.0).then(|| Duration::from_secs_f64(seconds.min(LONGEST_WAIT.as_secs_f64())))
+    (0.0..=MONTH_SECONDS).contains(&seconds).then(|| Duration::from_secs_f64(seconds.min(LONGEST_WAIT.as_secs_f64())))
 }
 
 #[cfg(test)]

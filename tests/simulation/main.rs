@@ -1,12 +1,29 @@
-//! The real limiter against simulated providers, in virtual time and seeded.
+//! The real engine, and a fleet of real limiters, against simulated providers, in virtual time and seeded.
 //!
-//! `cargo test --test simulation -- --nocapture` prints every figure beside its bound.
+//! `cargo test --test simulation -- --nocapture` prints every figure beside its bound. With `SIMULATION=full` it runs
+//! every combination of settings, which takes minutes.
 
 mod fleet;
+mod minutes;
+mod network;
+mod outcome;
 mod provider;
 mod scale;
 mod storms;
 mod world;
+
+#[allow(dead_code, reason = "the engine's own tests use the rest")]
+#[path = "../support/mod.rs"]
+mod support;
+
+fn is_full() -> bool {
+    std::env::var("SIMULATION").is_ok_and(|extent| extent == "full")
+}
+
+/// The first so many settings, or all in a full run.
+fn sample<T>(settings: &[T], usual: usize) -> &[T] {
+    if is_full() { settings } else { &settings[..usual] }
+}
 
 /// Collects figures and fails once at the end, so that a change to the limiter shows all of its effects in one run.
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! A provider's limits, in virtual time. Times are seconds.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use llm_breakwater::policy::limiter::{Counts, Quota, Signals};
@@ -43,6 +44,7 @@ impl Meter {
     }
 
     fn refill(&mut self, now: f64) {
+        let now = now.max(self.at);
         self.level = match self.phase {
             Some(phase) if self.windows_at(now, phase).floor() > self.windows_at(self.at, phase).floor() => {
                 self.capacity
@@ -63,7 +65,51 @@ impl Meter {
 
     fn quota(&self) -> Quota {
         let reset = Some(Duration::from_secs_f64(self.wait_for(self.capacity))).filter(|reset| !reset.is_zero());
-        Quota { counts: self.counts, limit: self.capacity, remaining: self.level.max(0.0).floor(), reset, daily: false }
+        Quota {
+            counts: self.counts,
+            limit: self.capacity,
+            remaining: self.level.max(0.0).floor(),
+            reset,
+            period: Quota::MINUTE,
+        }
+    }
+}
+
+/// So many calls or tokens in any stretch of time. No header shows it.
+#[derive(Clone, Debug)]
+pub struct SlidingWindow {
+    counts: Counts,
+    seconds: f64,
+    free: f64,
+    /// When each charge comes back.
+    taken: VecDeque<(f64, f64)>,
+}
+
+impl SlidingWindow {
+    pub fn new(most: f64, counts: Counts, seconds: f64) -> Self {
+        Self { counts, seconds, free: most, taken: VecDeque::new() }
+    }
+
+    fn wait_for(&mut self, now: f64, tokens: Tokens) -> f64 {
+        while let Some(&(_, charge)) = self.taken.front().filter(|(back_at, _)| *back_at <= now) {
+            self.free += charge;
+            self.taken.pop_front();
+        }
+        let mut short = tokens.charge(self.counts) - self.free;
+        let mut wait = 0.0;
+        for (back_at, charge) in &self.taken {
+            if short <= 0.0 {
+                break;
+            }
+            short -= charge;
+            wait = back_at - now;
+        }
+        wait
+    }
+
+    fn charge(&mut self, now: f64, tokens: Tokens) {
+        self.free -= tokens.charge(self.counts);
+        self.taken.push_back((now + self.seconds, tokens.charge(self.counts)));
     }
 }
 
@@ -100,7 +146,10 @@ pub enum Strays {
 #[derive(Clone, Debug, Default)]
 pub struct Provider {
     pub meters: Vec<Meter>,
+    pub sliding: Option<SlidingWindow>,
     pub max_concurrent: Option<u32>,
+    /// The share of each prompt that counts against no limit.
+    pub cached: f64,
     pub sends_retry_after: bool,
     pub strays: Strays,
     /// From this time, the first meter's rate is multiplied by this.
@@ -121,6 +170,7 @@ impl Provider {
     /// Whether it takes the call, and its headers. `dice` is uniform in 0..1.
     pub fn receive(&mut self, now: f64, tokens: Tokens, dice: f64) -> (bool, Signals) {
         self.received += 1;
+        let tokens = Tokens { prompt: (f64::from(tokens.prompt) * (1.0 - self.cached)).round() as u32, ..tokens };
         let is_stray = match self.strays {
             Strays::None => false,
             Strays::Every(nth) => self.received.is_multiple_of(nth),
@@ -135,7 +185,7 @@ impl Provider {
         let mut signals = Signals::default();
         if is_taken {
             self.working += 1;
-            self.charge(tokens);
+            self.charge(now, tokens);
         } else if self.sends_retry_after {
             signals.retry_after = Some(Duration::from_secs_f64(wait.ceil().max(1.0)));
         }
@@ -149,11 +199,17 @@ impl Provider {
         (is_taken, signals)
     }
 
+    /// The time that it works on a call. `dice` is uniform in 0..1.
+    pub fn time_to_answer(&self, dice: f64) -> f64 {
+        let (least, most) = self.latency;
+        (least + (most - least) * dice - self.round_trip).max(least / 2.0)
+    }
+
     /// A call of another user of the key, who does not retry. Returns whether it was taken.
     pub fn receive_other(&mut self, now: f64, tokens: Tokens) -> bool {
         let is_taken = self.wait_for(now, tokens) == 0.0;
         if is_taken {
-            self.charge(tokens);
+            self.charge(now, tokens);
         }
         is_taken
     }
@@ -164,10 +220,14 @@ impl Provider {
             self.meters[0].rate *= factor;
         }
         self.meters.iter_mut().for_each(|meter| meter.refill(now));
-        self.meters.iter().map(|meter| meter.wait_for(tokens.charge(meter.counts))).fold(0.0, f64::max)
+        let sliding = self.sliding.as_mut().map_or(0.0, |window| window.wait_for(now, tokens));
+        self.meters.iter().map(|meter| meter.wait_for(tokens.charge(meter.counts))).fold(sliding, f64::max)
     }
 
-    fn charge(&mut self, tokens: Tokens) {
+    fn charge(&mut self, now: f64, tokens: Tokens) {
+        if let Some(window) = &mut self.sliding {
+            window.charge(now, tokens);
+        }
         self.meters.iter_mut().for_each(|meter| meter.level -= tokens.charge(meter.counts));
     }
 }

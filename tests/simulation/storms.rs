@@ -2,21 +2,22 @@
 
 use llm_breakwater::policy::limiter::Counts;
 
-use crate::Bounds;
+use crate::outcome::percentile;
 use crate::provider::{Meter, Provider, Strays};
-use crate::world::{Call, World, at_once, percentile, sized, steady};
+use crate::world::{Call, World, at_once, sized, steady};
+use crate::{Bounds, sample};
 
-const SEEDS: u64 = 4;
+const SEEDS: [u64; 4] = [0, 1, 2, 3];
 /// Factors on a storm's rates and calls, and on the time of its answers.
-const VARIANTS: [(f64, f64); 7] = [(1.0, 1.0), (0.3, 1.0), (0.6, 2.0), (3.0, 1.0), (1.0, 0.3), (1.0, 3.0), (2.0, 0.5)];
+const VARIANTS: [(f64, f64); 7] = [(1.0, 1.0), (0.3, 1.0), (0.6, 2.0), (2.0, 0.5), (3.0, 1.0), (1.0, 0.3), (1.0, 3.0)];
 
 /// Checks the worst of several seeds. `storm` takes the factors and the seed.
 ///
 /// The 429s of the first round trip are as many at any limit, so a smaller storm is allowed the count of a full one.
 fn check<const N: usize>(name: &str, storm: impl Fn(f64, f64, u64) -> [(&'static str, f64, f64); N]) {
     let mut bounds = Bounds::default();
-    for (rate, latency) in VARIANTS {
-        let runs: Vec<_> = (0..SEEDS).map(|seed| storm(rate, latency, seed)).collect();
+    for &(rate, latency) in sample(&VARIANTS, 4) {
+        let runs: Vec<_> = sample(&SEEDS, 1).iter().map(|&seed| storm(rate, latency, seed)).collect();
         let worst = |i: usize| runs.iter().map(|run| run[i]).max_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
         let figures = std::array::from_fn::<_, N, _>(worst)
             .map(|(figure, value, most)| (figure, value, if figure == "429s" { most / rate.min(1.0) } else { most }));
@@ -80,7 +81,7 @@ fn rise_of_the_limit_is_followed() {
 #[test]
 fn windows_are_filled_at_any_phase() {
     check("windows", |rate, latency, seed| {
-        let phase = ((seed as f64 + rate + latency) / SEEDS as f64).fract();
+        let phase = ((seed as f64 + rate + latency) / SEEDS.len() as f64).fract();
         let provider = Provider::new(&[Meter::window(6000.0 * rate, 2.0, phase)], 0.2 * latency, 0.02);
         // A first window that closes before the cold ramp can fill it is lost to any client with a ramp.
         let first = 2.0 * (1.0 - phase);

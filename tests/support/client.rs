@@ -91,7 +91,7 @@ impl TestClient {
 
     pub fn adjusted(
         config: ClientConfig,
-        providers: &[&Arc<Scripted>],
+        providers: &[&Arc<impl Transport + 'static>],
         adjust: impl Fn(usize, &mut ProviderConfig),
     ) -> Self {
         static KEYS: AtomicU64 = AtomicU64::new(0);

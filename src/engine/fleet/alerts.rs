@@ -1,4 +1,4 @@
-//! A process with permits in hand would hear of a pause or an open circuit only at its next report. So the key of that
+//! A process with permits in hand would hear of a pause, a reset or an open circuit only at its next report. So the key of that
 //! lane is also published, which makes it report at once. An alert says nothing itself, so one may be lost.
 
 use std::sync::Arc;

@@ -18,6 +18,8 @@ use crate::policy::fleet::{Entry, Page, Post};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const STAMP_DIGITS: usize = 16;
+/// The script has checked it.
+const CHECKSUM_DIGITS: usize = 8;
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("log.lua")));
 
@@ -75,9 +77,15 @@ impl Server {
 
 impl Connection {
     pub async fn post(&mut self, key: &str, channel: &str, post: &Post) -> Result<Page, Trouble> {
+        // One argument for both: Redis tells a client with no password so only if its command has ten words at most.
+        let upkeep = match post {
+            Post { discards: true, .. } => "discard",
+            Post { renews: true, .. } => "renew",
+            _ => "",
+        };
         let mut script = SCRIPT.key(key);
         script.arg(format!("{:0STAMP_DIGITS$}", post.since)).arg(&post.report).arg(&post.snapshot);
-        script.arg(post.keep_for.as_millis() as u64).arg(post.renews).arg(if post.alerts { channel } else { "" });
+        script.arg(post.keep_for.as_millis() as u64).arg(upkeep).arg(if post.alerts { channel } else { "" });
         let (length, has_snapshot, items): (usize, bool, Vec<Vec<u8>>) = match self {
             Self::Single(connection) => script.invoke_async(connection).await,
             Self::Cluster(connection) => script.invoke_async(connection).await,
@@ -85,7 +93,10 @@ impl Connection {
         .map_err(trouble)?;
         let mut entries = items.iter().filter_map(|item| {
             let (stamp, bytes) = item.split_at_checked(STAMP_DIGITS)?;
-            Some(Entry { stamp: str::from_utf8(stamp).ok()?.parse().ok()?, bytes: bytes.into() })
+            Some(Entry {
+                stamp: str::from_utf8(stamp).ok()?.parse().ok()?,
+                bytes: bytes.get(CHECKSUM_DIGITS..)?.into(),
+            })
         });
         let snapshot = has_snapshot.then(|| entries.next()).flatten().map(|entry| entry.bytes);
         Ok(Page { snapshot, entries: entries.collect(), length })

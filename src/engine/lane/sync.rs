@@ -2,6 +2,7 @@
 //! a task beside the lane talks to it, and the line only ever looks at the permits that have come.
 
 use std::hash::{BuildHasher, RandomState};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 
 use tokio::sync::Notify;
@@ -42,8 +43,10 @@ async fn keep_in_step(weak: &Weak<Lane>, key: &str, look_again: &Notify) {
         });
         let Some((due, is_out_of_touch, known)) = state else { return };
         let in_reach = known.as_ref().filter(|_| is_out_of_touch).map(|link| link.in_reach());
-        link = due.and(link.or(known));
-        alerts = link.as_ref().map(|link| alerts.unwrap_or_else(|| link.alerts(key)));
+        let known = link.or(known);
+        // An idle lane listens too: it may be sitting out a pause that another process ends.
+        alerts = known.as_ref().map(|link| alerts.unwrap_or_else(|| link.alerts(key)));
+        link = due.and(known);
         if due.is_some_and(|due| due <= now()) {
             report(&lane, key, link.as_deref()).await;
             // The line uses its new permits before more are asked for.
@@ -53,7 +56,10 @@ async fn keep_in_step(weak: &Weak<Lane>, key: &str, look_again: &Notify) {
         drop(lane);
         tokio::select! {
             Some(()) = async { in_reach?.await } => tell(weak, |lease, in_flight| lease.rejoin(now(), in_flight)),
-            Some(()) = async { alerts.as_mut()?.next().await } => tell(weak, |lease, _| lease.alert(now())),
+            Some(alert) = async { Some(alerts.as_mut()?.next().await) } => match alert {
+                Some(()) => tell(weak, |lease, _| lease.alert(now())),
+                None => alerts = None,
+            },
             () = look_again.notified() => {}
             () = runtime::sleep_until(due) => {}
         }
@@ -94,7 +100,11 @@ fn hear(line: &mut Line, page: Option<&Page>) -> Option<Outage> {
         lease.lose(now, given);
         return None;
     };
-    let outage = lease.hear(now, page);
+    // Were it only started again, this task would replay the same entries and panic for ever.
+    let outage = catch_unwind(AssertUnwindSafe(|| lease.hear(now, page))).unwrap_or_else(|_| {
+        lease.start_afresh(now);
+        None
+    });
     lease.pass_on_reset(now, &mut line.throttle.limiter);
     outage
 }

@@ -130,6 +130,10 @@ impl Throttle {
 
     /// The least that a call must wait, on the provider's word or by what users gave.
     pub fn certain_wait(&self, now: Instant, cost: Cost, ahead: Backlog) -> Duration {
+        // The permit for a fleet's trial is a round trip away, and is only asked for while a call waits.
+        if ahead.calls == 0 && self.lease().is_some_and(|lease| lease.trial_at(now) == Some(now)) {
+            return Duration::ZERO;
+        }
         let in_fleet = self.lease().map(|lease| lease.certain_wait(now, cost, ahead)).unwrap_or_default();
         let spaced = self.least_gap.saturating_mul(ahead.calls.try_into().unwrap_or(u32::MAX));
         self.limiter.certain_wait(now, cost, ahead).max(in_fleet).max(spaced)

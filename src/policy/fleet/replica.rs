@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use serde::de::DeserializeOwned;
+
 use super::report::{Page, Post, Report};
-use super::span;
 use super::state::Fleet;
-use crate::policy::limiter::{Limits, Lot, Seconds};
+use crate::policy::limiter::{Grant, Limits, Seconds, duration};
 
 /// Whoever makes the log a multiple of this long replaces it with a snapshot.
 const SNAPSHOT_EVERY: usize = 16;
@@ -32,11 +33,25 @@ pub struct Replica {
     /// Of the log, after the last report.
     length: usize,
     renew_at: Instant,
+    discards: bool,
 }
 
 impl Replica {
     pub fn new(now: Instant) -> Self {
-        Self { fleet: Fleet::new(now), limits: Limits::default(), since: 0, heard_at: now, length: 0, renew_at: now }
+        Self {
+            fleet: Fleet::new(now),
+            limits: Limits::default(),
+            since: 0,
+            heard_at: now,
+            length: 0,
+            renew_at: now,
+            discards: false,
+        }
+    }
+
+    /// A blank one, whose first report empties the log.
+    pub fn discarding(now: Instant) -> Self {
+        Self { discards: true, ..Self::new(now) }
     }
 
     pub fn is_blank(&self) -> bool {
@@ -56,6 +71,7 @@ impl Replica {
             keep_for: KEEP_FOR + pause.unwrap_or_default(),
             renews,
             alerts: report.news.is_urgent(),
+            discards: std::mem::take(&mut self.discards),
         }
     }
 
@@ -63,19 +79,23 @@ impl Replica {
         postcard::to_allocvec(&self.fleet).unwrap_or_default()
     }
 
-    /// Returns the permits and the slots that the page's last entry, which is this process's own, took away.
-    pub fn replay(&mut self, now: Instant, page: &Page) -> (Vec<Lot>, u32) {
-        if let Some(snapshot) = &page.snapshot {
-            self.fleet = postcard::from_bytes(snapshot).unwrap_or_else(|_| Fleet::new(now));
+    /// Returns the permits and the slots that the page's last entry, which is this process's own, took away. None if
+    /// the page holds what no process of this format can have written.
+    pub fn replay(&mut self, now: Instant, page: &Page) -> Option<(Vec<Grant>, u32)> {
+        match page.snapshot.as_deref() {
+            Some([]) => self.fleet = Fleet::new(now),
+            Some(snapshot) => self.fleet = decode(snapshot).filter(Fleet::is_sane)?,
+            None => {}
         }
         let mut granted = Default::default();
         for entry in &page.entries {
-            let report = postcard::from_bytes(&entry.bytes);
-            granted = report.map(|report| self.fleet.apply(entry.stamp, &report)).unwrap_or_default();
+            granted = self.fleet.apply(entry.stamp, &decode(&entry.bytes).filter(Report::is_sane)?);
             self.since = entry.stamp;
         }
-        (self.heard_at, self.length, self.limits) = (now, page.length, self.fleet.limits());
-        granted
+        self.heard_at = now;
+        self.length = page.length;
+        self.limits = self.fleet.limits();
+        Some(granted)
     }
 
     /// A snapshot waits for the next report, unless the one before it is still missing.
@@ -105,10 +125,15 @@ impl Replica {
     }
 
     pub fn instant(&self, at: Seconds) -> Instant {
-        self.heard_at + span(at - self.fleet.at)
+        self.heard_at + duration(at - self.fleet.at)
     }
 
     fn owes_snapshot(&self) -> bool {
         self.length > 0 && self.length.is_multiple_of(SNAPSHOT_EVERY)
     }
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
+    rest.is_empty().then_some(value)
 }

@@ -19,17 +19,25 @@ pub struct Report {
     pub news: News,
 }
 
+impl Report {
+    /// Replaying goes over each permit, so a count that no process could mean would stall every process.
+    pub fn is_sane(&self) -> bool {
+        let permits = u64::from(self.want.need.count) + u64::from(self.want.spare.count);
+        permits.saturating_add(self.news.corrections.count_unsent()) <= 1 << 20
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Want {
     pub priority: u32,
     /// For calls that are waiting. Each comes with a slot.
-    pub need: Permits,
+    pub need: Wanted,
     /// For calls to come. They are granted only while nobody needs one.
-    pub spare: Permits,
+    pub spare: Wanted,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Permits {
+pub struct Wanted {
     pub count: u32,
     /// Of each.
     pub cost: Cost,
@@ -46,14 +54,17 @@ pub struct News {
     pub circuit: Option<CircuitNews>,
     /// A user has asked to forget all limits.
     pub reset: bool,
-    /// The accepted attempt was the trial of a long block.
-    pub ends_block: bool,
 }
 
 impl News {
+    /// All that the fleet knew of its limits is to be forgotten.
+    pub fn resets_limits(&self) -> bool {
+        self.reset || self.accepted.is_some_and(|(ticket, _)| ticket.is_trial())
+    }
+
     pub fn is_urgent(&self) -> bool {
         let is_pause = self.refused.iter().any(|(_, signals, _)| signals.retry_after.is_some());
-        is_pause || self.reset || self.ends_block || matches!(self.circuit, Some(CircuitNews::Opened { .. }))
+        is_pause || self.resets_limits() || matches!(self.circuit, Some(CircuitNews::Opened { .. }))
     }
 }
 
@@ -84,6 +95,8 @@ pub struct Post {
     pub renews: bool,
     /// The report stops or frees calls, so the others should hear of it before their next is due.
     pub alerts: bool,
+    /// What the log holds is of no use, and is dropped first.
+    pub discards: bool,
 }
 
 #[derive(Clone)]

@@ -6,10 +6,10 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
+use super::members::{Members, Stall, TURN};
 use super::report::{CircuitNews, News, Report};
-use super::roster::{Roster, Stop, TURN};
-use super::{HEARTBEAT, MEMBER_LAPSES, PERMIT_LIFE};
-use crate::policy::limiter::{Limiter, Limits, Lot, Reason, Seconds};
+use super::timing::{HEARTBEAT, MEMBER_LAPSES, PERMIT_LIFE};
+use crate::policy::limiter::{Grant, Limiter, Limits, Reason, Seconds};
 
 /// The calls of one minute may have been admitted over a minute and a permit's life.
 const CEILING_SHARE: f64 = 60.0 / (60.0 + PERMIT_LIFE);
@@ -24,7 +24,7 @@ pub struct Fleet {
     origin: Option<f64>,
     pub at: Seconds,
     pub limiter: Limiter,
-    pub roster: Roster,
+    pub members: Members,
     /// Each distinct set that was given, and when it last was.
     ceilings: Vec<(Limits, Seconds)>,
     pub open_circuit: Option<OpenCircuit>,
@@ -45,39 +45,42 @@ impl Fleet {
             origin: None,
             at: 0.0,
             limiter: Limiter::new(now).with_lag(TURN),
-            roster: Roster::default(),
+            members: Members::default(),
             ceilings: Vec::new(),
             open_circuit: None,
             resets: 0,
         }
     }
 
+    pub fn is_sane(&self) -> bool {
+        let is_time = |seconds: f64| (0.0..1e10).contains(&seconds);
+        is_time(self.at) && self.origin.is_none_or(f64::is_finite) && self.limiter.in_flight() == self.members.slots()
+    }
+
     /// Returns the permits and the slots that the report's author takes away.
-    pub fn apply(&mut self, stamp: u64, report: &Report) -> (Vec<Lot>, u32) {
+    pub fn apply(&mut self, stamp: u64, report: &Report) -> (Vec<Grant>, u32) {
         let (now, rng) = (self.time_of(stamp), &mut ChaCha8Rng::seed_from_u64(stamp));
         if now.floor() > self.at.floor() {
-            self.roster.drop_silent(now, &mut self.limiter);
+            self.members.drop_silent(now, &mut self.limiter);
         }
-        self.roster.serve(&mut self.at, now, None, &mut self.limiter, rng);
+        self.members.serve(&mut self.at, now, None, &mut self.limiter, rng);
         self.at = now;
         self.hear(stamp, &report.news);
         self.renew_ceilings(report.ceilings);
-        self.roster.renew(now, report, &mut self.limiter);
-        if self.limiter.slots().is_some() {
-            self.roster.refill_slots(report.member, now, &mut self.limiter, rng);
-        }
-        self.roster.serve(&mut self.at, now, None, &mut self.limiter, rng);
+        self.members.renew(now, report, &mut self.limiter);
+        self.members.serve(&mut self.at, now, None, &mut self.limiter, rng);
         let spare_slots = report.spare_slots.min(self.slots_under(SPARE_SLOTS.0).unwrap_or(0) / 2);
-        self.roster.collect(report.member, spare_slots, &mut self.limiter)
+        self.members.collect(report.member, spare_slots, &mut self.limiter)
     }
 
     /// When a waiting member's next turn will be over, if no report comes first and that is within a heartbeat.
-    pub fn foresee(&self, id: u32) -> Stop {
-        let Self { mut at, mut limiter, mut roster, .. } = self.clone();
+    pub fn foresee(&self, id: u32) -> Stall {
+        let Self { mut at, mut limiter, mut members, .. } = self.clone();
         let rng = &mut ChaCha8Rng::seed_from_u64(0);
-        let reason = roster.serve(&mut at, self.at, None, &mut limiter, rng).map_or(Reason::Ramp, |(reason, _)| reason);
-        let stop = roster.serve(&mut at, self.at + HEARTBEAT, Some(id), &mut limiter, rng);
-        let (later, until) = stop.unwrap_or((reason, Some(at)));
+        let reason =
+            members.serve(&mut at, self.at, None, &mut limiter, rng).map_or(Reason::Ramp, |(reason, _)| reason);
+        let stall = members.serve(&mut at, self.at + HEARTBEAT, Some(id), &mut limiter, rng);
+        let (later, until) = stall.unwrap_or((reason, Some(at)));
         (if reason == Reason::Ramp { later } else { reason }, until)
     }
 
@@ -87,8 +90,8 @@ impl Fleet {
         has_slots && !self.is_wary() && self.open_circuit.is_none()
     }
 
-    pub fn is_wary(&self) -> bool {
-        self.at < self.roster.wary_until
+    fn is_wary(&self) -> bool {
+        self.at < self.members.wary_until
     }
 
     pub fn limits(&self) -> Limits {
@@ -108,7 +111,7 @@ impl Fleet {
 
     fn time_of(&mut self, stamp: u64) -> Seconds {
         let stamp = stamp as f64 / 1e6;
-        // A clock that was set back would stop everything until it had caught up.
+        // A clock that was set back would stall everything until it had caught up.
         let origin = self.origin.filter(|origin| stamp - origin > self.at - HEARTBEAT).unwrap_or(stamp - self.at);
         self.origin = Some(origin);
         (stamp - origin).max(self.at)
@@ -116,7 +119,7 @@ impl Fleet {
 
     fn hear(&mut self, stamp: u64, news: &News) {
         let now = self.limiter.instant(self.at);
-        if news.reset {
+        if news.resets_limits() {
             self.limiter.reset(now);
             self.resets = self.resets.wrapping_add(1);
         }
@@ -126,13 +129,13 @@ impl Fleet {
         let held = self.limiter.in_flight();
         for (ticket, signals, max_delay) in &news.refused {
             self.limiter.refused(now, *ticket, signals, *max_delay);
-            self.roster.wary_until = self.at + WARY_FOR;
+            self.members.wary_until = self.at + WARY_FOR;
         }
         // Their slots are freed with the rest of the report's.
         self.limiter.recount_slots(self.limiter.in_flight(), held);
         self.limiter.correct(&news.corrections);
         if !news.refused.is_empty() && self.limiter.is_paused(self.at) {
-            self.roster.revoke(&mut self.limiter);
+            self.members.revoke(&mut self.limiter);
         }
         self.open_circuit.take_if(|open| open.until <= self.at || matches!(news.circuit, Some(CircuitNews::Closed)));
         if let Some(CircuitNews::Opened { lasts, failed_trials }) = news.circuit {

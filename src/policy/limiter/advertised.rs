@@ -5,15 +5,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{Charge, Ledger};
-use super::{Counts, FORGET, Quota, Reason, Seconds, Signals, Ticket, later};
+use super::ledger::{Charge, Ledger, Ticket};
+use super::time::{FORGET, Ready, Seconds};
+use super::types::{Counts, Limits, Quota, Reason, Signals};
 
 /// Refill left unspent, since attempts do not arrive with quite the spacing they left with.
 const MARGIN: Seconds = 0.08;
 /// Bounds on how far headers may correct our estimates: cached prompts cost little, other users of the key add.
 const SCALE: (f64, f64) = (0.05, 4.0);
 /// A correction is measured over this share of the limit, which evens out rounding and reordering.
-const SCALE_SPAN: f64 = 0.05;
+const SCALE_SPAN: f64 = 0.1;
+/// A call that seems larger than a whole quota may be cached, or the plan raised. It goes for this share of the quota.
+const OVERSIZED_SHARE: f64 = 0.05;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Advertised {
@@ -25,7 +28,7 @@ impl Advertised {
     pub fn observe(&mut self, now: Seconds, ticket: &Ticket, signals: &Signals, ledger: &Ledger) {
         for (mirror, quota) in self.mirrors.iter_mut().zip(quotas(signals)) {
             let Some(quota) = quota else { continue };
-            let reading = Reading::new(quota, ticket, ledger);
+            let reading = Reading::new(quota, ticket);
             match mirror {
                 Some(mirror) if mirror.latest.quota.counts == quota.counts => mirror.observe(now, reading, ledger),
                 _ => *mirror = Some(Box::new(Mirror::new(now, reading, ledger))),
@@ -38,10 +41,12 @@ impl Advertised {
         quotas(signals).iter().flatten().any(|quota| quota.remaining < charge.of(quota.counts).max(1.0))
     }
 
-    pub fn ready_at(&self, charge: &Charge) -> (Reason, Seconds) {
-        let reason = |counts| if counts == Counts::Requests { Reason::Requests } else { Reason::Tokens };
-        let waits = self.all().map(|mirror| (reason(mirror.latest.quota.counts), mirror.ready_at(charge)));
-        waits.fold((Reason::Requests, 0.0), later)
+    pub fn ready(&self, charge: &Charge) -> Ready {
+        self.all().map(|mirror| mirror.ready(charge)).fold(Ready::NOW, Ready::later)
+    }
+
+    pub fn is_too_small_for(&self, charge: &Charge) -> bool {
+        self.all().any(|mirror| charge.of(mirror.latest.quota.counts) > mirror.latest.quota.limit)
     }
 
     /// Whether at least this share of every quota is left.
@@ -61,26 +66,23 @@ impl Advertised {
 
     /// The soonest that the provider's own figures allow so many calls, and so many prompt tokens.
     pub fn certain_at(&self, calls: f64, tokens: f64) -> Seconds {
-        let scale = self.mirrors[1].as_ref().map_or(1.0, |mirror| mirror.scale.min(1.0));
+        let scale = self.mirrors[1].as_ref().map_or(1.0, |mirror| mirror.scale().min(1.0));
         let needs = self.mirrors.iter().zip([calls, tokens * scale]);
         needs.filter_map(|(mirror, need)| Some(mirror.as_ref()?.latest.certain_at(need))).fold(0.0, f64::max)
     }
 
     /// Calls a second that the provider says it can sustain.
     pub fn call_rate(&self) -> Option<f64> {
-        self.mirrors[0].as_ref().filter(|mirror| !mirror.latest.quota.daily).map(|mirror| mirror.latest.best_refill())
+        let latest = &self.mirrors[0].as_ref()?.latest;
+        latest.quota.per_minute().map(|_| latest.best_refill())
     }
 
-    pub fn rpm(&self) -> Option<f64> {
-        self.per_minute(0)
-    }
-
-    pub fn tpm(&self) -> Option<f64> {
-        self.per_minute(1)
+    pub fn limits(&self) -> Limits {
+        Limits { rpm: self.per_minute(0), tpm: self.per_minute(1), max_concurrent: None }
     }
 
     fn per_minute(&self, index: usize) -> Option<f64> {
-        self.mirrors[index].as_ref().map(|mirror| mirror.latest.quota).filter(|quota| !quota.daily).map(|q| q.limit)
+        self.mirrors[index].as_ref()?.latest.quota.per_minute()
     }
 
     fn all(&self) -> impl Iterator<Item = &Mirror> {
@@ -99,17 +101,17 @@ struct Reading {
     at: Seconds,
     number: u64,
     spent: f64,
-    refusals: u64,
+    refusals: u32,
 }
 
 impl Reading {
-    fn new(quota: Quota, ticket: &Ticket, ledger: &Ledger) -> Self {
+    fn new(quota: Quota, ticket: &Ticket) -> Self {
         let spent = ticket.total.of(quota.counts);
-        Self { quota, at: ticket.sent_at, number: ticket.number, spent, refusals: ledger.refusals }
+        Self { quota, at: ticket.sent_at, number: ticket.number, spent, refusals: ticket.refusals_before }
     }
 
     fn refill(&self) -> f64 {
-        self.quota.limit / if self.quota.daily { 86_400.0 } else { 60.0 }
+        self.quota.limit / self.quota.period.as_secs_f64()
     }
 
     /// A fixed window, or a period under a minute, gives back sooner than a steady refill; its reset time shows that.
@@ -135,7 +137,7 @@ struct Mirror {
     /// When refill was last lost to a full bucket.
     full_at: Seconds,
     /// What the quota really loses for each unit that we estimate, and the reading that this is next measured from.
-    scale: f64,
+    measured_scale: f64,
     scale_from: Reading,
 }
 
@@ -147,7 +149,7 @@ impl Mirror {
             level: 0.0,
             level_at: now,
             full_at: 0.0,
-            scale: 1.0,
+            measured_scale: 1.0,
             scale_from: reading,
         };
         mirror.level = mirror.level_by_latest(now, ledger);
@@ -159,30 +161,38 @@ impl Mirror {
             return;
         }
         self.advance(now);
-        self.rescale(reading);
+        self.rescale(reading, ledger.refusals);
         let lost_refill = self.full_at > reading.at && reading.quota.limit == self.latest.quota.limit;
-        (self.latest, self.heard_at) = (reading, now);
+        self.latest = reading;
+        self.heard_at = now;
         let level = self.level_by_latest(now, ledger);
         self.level = if lost_refill { level.min(self.level) } else { level };
     }
 
     fn level_by_latest(&self, now: Seconds, ledger: &Ledger) -> f64 {
         let Reading { quota, at, spent, .. } = self.latest;
-        let spent_since = (ledger.total.of(quota.counts) - spent) * self.scale;
+        let spent_since = (ledger.total.of(quota.counts) - spent) * self.scale();
         (quota.remaining + (now - at) * self.latest.refill() - spent_since).clamp(-quota.limit, quota.limit)
     }
 
-    fn rescale(&mut self, to: Reading) {
-        let (from, limit) = (self.scale_from, to.quota.limit);
-        let (estimated, refilled) = (to.spent - from.spent, (to.at - from.at) * to.refill());
+    /// Headers are rounded, and a large call that is short by a hundredth is refused: what may be noise is ignored.
+    fn scale(&self) -> f64 {
+        if (0.75..1.1).contains(&self.measured_scale) { 1.0 } else { self.measured_scale }
+    }
+
+    fn rescale(&mut self, to: Reading, refusals: u32) {
+        let from = self.scale_from;
+        let limit = to.quota.limit;
+        let estimated = to.spent - from.spent;
+        let refilled = (to.at - from.at) * to.refill();
         // A bucket that may have been full hides what was drawn from it, and a refused attempt may not have drawn.
         let is_telling =
-            from.quota.remaining + refilled < limit && from.refusals == to.refusals && from.quota.limit == limit;
+            from.quota.remaining + refilled < limit && from.refusals == refusals && from.quota.limit == limit;
         if !is_telling {
             self.scale_from = to;
-        } else if estimated >= (limit * SCALE_SPAN).max(8.0) {
+        } else if estimated >= (limit * SCALE_SPAN).max(24.0) {
             let drawn = from.quota.remaining + refilled - to.quota.remaining;
-            self.scale += ((drawn / estimated).clamp(SCALE.0, SCALE.1) - self.scale) / 2.0;
+            self.measured_scale = self.measured_scale.midpoint((drawn / estimated).clamp(SCALE.0, SCALE.1));
             self.scale_from = to;
         }
     }
@@ -191,18 +201,21 @@ impl Mirror {
         self.level += (now - self.level_at) * self.latest.refill();
         self.level_at = now;
         if self.level >= self.latest.quota.limit {
-            (self.level, self.full_at) = (self.latest.quota.limit, now);
+            self.level = self.latest.quota.limit;
+            self.full_at = now;
         }
     }
 
-    /// A call that seems larger than the whole quota goes when the quota is full: only the provider can tell.
     fn need(&self, charge: &Charge) -> f64 {
-        (charge.of(self.latest.quota.counts) * self.scale).min(self.latest.quota.limit)
+        let Quota { counts, limit, .. } = self.latest.quota;
+        let need = charge.of(counts) * self.scale();
+        if charge.of(counts) > limit { limit * OVERSIZED_SHARE } else { need.min(limit) }
     }
 
-    fn ready_at(&self, charge: &Charge) -> Seconds {
+    fn ready(&self, charge: &Charge) -> Ready {
         let short = (self.need(charge) - self.level) / self.latest.refill() + MARGIN;
-        if short > 0.0 { self.level_at + short } else { 0.0 }
+        let reason = if self.latest.quota.counts == Counts::Requests { Reason::Requests } else { Reason::Tokens };
+        Ready { at: if short > 0.0 { self.level_at + short } else { 0.0 }, reason }
     }
 
     fn send(&mut self, now: Seconds, charge: &Charge) {

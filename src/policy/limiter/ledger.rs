@@ -3,8 +3,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::pace::Mark;
-use super::{Cost, Counts, Seconds, Usage};
+use super::time::Seconds;
+use super::types::{Cost, Counts, Usage};
+use super::unit::Unit;
 
 /// A refusal is awaited for this many of its usual round trips; after that the attempt counts as taken.
 const ROUND_TRIPS: f64 = 1.25;
@@ -14,6 +15,13 @@ const ROUND: (Seconds, Seconds) = (0.01, 2.0);
 const TAKING: Seconds = 65.0;
 /// The weight of one answer in the running token averages.
 const USAGE_WEIGHT: f64 = 0.1;
+
+/// A moment at which the provider had nothing left, and the weight of the attempts that it had taken by then.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Mark {
+    pub at: Seconds,
+    pub taken: f64,
+}
 
 /// What one call, or all calls so far, may be charged.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -36,7 +44,7 @@ impl Charge {
     }
 }
 
-/// One admitted attempt. Hand it back exactly once, to `refused` or `finished`.
+/// One admitted attempt. Hand it back exactly once, to `refused`, `forget` or `finished`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Ticket {
     pub(super) sent_at: Seconds,
@@ -51,13 +59,19 @@ pub struct Ticket {
     pub(super) burst: f32,
     /// Other attempts in flight as it left.
     pub(super) beside: u32,
-    refusals_before: u32,
+    pub(super) refusals_before: u32,
+    /// What it counts for against a learned rate, and the sum of that for all attempts before it.
+    pub(super) weight: f64,
+    pub(super) weight_before: f64,
+    /// It went although the provider had said to stay away for long.
+    pub(super) is_trial: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ledger {
     pub sent: u64,
-    pub refusals: u64,
+    /// It wraps.
+    pub refusals: u32,
     pub in_flight: u32,
     pub total: Charge,
     /// Added to each round trip, where a reaction to it takes longer to have its effect.
@@ -65,8 +79,14 @@ pub struct Ledger {
     /// When an attempt was last sent or refused.
     pub tried_at: Seconds,
     pub last_cost: Cost,
+    pub unit: Unit,
+    /// The first send after a second with none.
+    pub run_began_at: Seconds,
+    sent_weight: f64,
+    refused_weight: f64,
     last_sent_at: Seconds,
-    burst: f64,
+    /// The weight of those sent in about the second up to the last.
+    pub burst: f64,
     refusal_time: Option<Seconds>,
     accepted_at: Option<Seconds>,
     elders: Elders,
@@ -94,6 +114,11 @@ impl Ledger {
         Charge { calls: 1.0, input, output, reserved }
     }
 
+    /// What a call counts for against a learned rate.
+    pub fn weigh(&self, cost: Cost) -> f64 {
+        self.unit.weigh(self.charge(cost).reserved)
+    }
+
     /// The most that a call is expected to use.
     pub fn most_tokens(&self, cost: Cost) -> f64 {
         let charge = self.charge(cost);
@@ -108,7 +133,12 @@ impl Ledger {
         self.total.reserved += charge.reserved;
         self.burst *= (self.last_sent_at - now).exp();
         let ticket = self.ticket(now, cost);
-        self.burst += 1.0;
+        self.burst += ticket.weight;
+        self.sent_weight += ticket.weight;
+        self.unit.count_sent(charge.reserved, self.sent);
+        if self.sent == 0 || now - self.last_sent_at > 1.0 {
+            self.run_began_at = now;
+        }
         self.sent += 1;
         self.in_flight += 1;
         self.last_sent_at = now;
@@ -118,7 +148,7 @@ impl Ledger {
         ticket
     }
 
-    pub fn ticket(&self, now: Seconds, cost: Cost) -> Ticket {
+    fn ticket(&self, now: Seconds, cost: Cost) -> Ticket {
         Ticket {
             sent_at: now,
             number: self.sent,
@@ -127,7 +157,10 @@ impl Ledger {
             ceiling_tokens: self.most_tokens(cost) as f32,
             burst: self.burst as f32,
             beside: self.in_flight,
-            refusals_before: self.refusals as u32,
+            weight: self.weigh(cost),
+            weight_before: self.sent_weight,
+            is_trial: false,
+            refusals_before: self.refusals,
         }
     }
 
@@ -138,10 +171,20 @@ impl Ledger {
     pub fn refuse(&mut self, now: Seconds, ticket: &Ticket) {
         let took = (now - ticket.sent_at + self.lag).min(ROUND.1);
         self.refusal_time = Some(self.refusal_time.map_or(took, |usual| usual + (took - usual) / 4.0));
-        self.refusals += 1;
+        self.count_not_taken(ticket.weight);
         self.tried_at = now;
-        self.burst = (self.burst - (ticket.sent_at - self.last_sent_at).exp()).max(0.0);
+        self.burst = (self.burst - ticket.weight * (ticket.sent_at - self.last_sent_at).exp()).max(0.0);
         self.end(ticket);
+    }
+
+    pub fn count_not_taken(&mut self, weight: f64) {
+        self.refusals = self.refusals.wrapping_add(1);
+        self.refused_weight += weight;
+    }
+
+    /// A limit ran out on this attempt, whose size hints at what the limit counts.
+    pub fn ran_out_on(&mut self, ticket: &Ticket) {
+        self.unit.count_refused(self.charge(ticket.cost).reserved);
     }
 
     pub fn end(&mut self, ticket: &Ticket) {
@@ -168,17 +211,17 @@ impl Ledger {
 
     /// How things stood when the attempt that has just been refused was sent.
     pub fn mark_before(&self, refused: &Ticket) -> Mark {
-        Mark { at: refused.sent_at, taken: (refused.number + 1) as f64 - self.refusals as f64 }
+        Mark { at: refused.sent_at, taken: refused.weight_before + refused.weight - self.refused_weight }
     }
 
     /// How things stand now, counting attempts in flight as taken.
     pub fn mark(&self) -> Mark {
-        Mark { at: self.last_sent_at, taken: self.sent as f64 - self.refusals as f64 }
+        Mark { at: self.last_sent_at, taken: self.sent_weight - self.refused_weight }
     }
 
     /// How many attempts the provider was working on when it refused this one.
     pub fn working_beside(&self, refused: &Ticket) -> u32 {
-        let refused_since = (self.refusals as u32).wrapping_sub(refused.refusals_before);
+        let refused_since = self.refusals.wrapping_sub(refused.refusals_before);
         (refused.beside + 1).saturating_sub(refused_since).max(self.in_flight)
     }
 

@@ -1,17 +1,17 @@
-//! The call rate learned from refusals, for limits that no header shows or that are enforced sooner than a header says.
+//! The rate learned from refusals, for limits that no header shows or that are enforced sooner than a header says.
 //!
 //! The provider has nothing left at the moment of a refusal, so the calls that it takes between two refusals, over
-//! the time between them, are its rate. The lane then sends ever faster than that, since limits also rise.
+//! the time between them, are its rate. The lane then sends ever faster than that, since limits also rise. Where the
+//! limit counts tokens, a "call" here is the tokens of a usual one.
 
 use serde::{Deserialize, Serialize};
 
-use super::{FORGET, Seconds};
+use super::ledger::Mark;
+use super::time::{FORGET, LATENESS, MINUTE, Seconds};
 
 /// The first guess takes the burst that passed for this much time's worth. It is meant to be high: a second refusal
 /// soon corrects that, while nothing would correct a low one. Refused trials stretch it up to the second figure.
 const GUESS_SPAN: (Seconds, Seconds) = (0.1, 2.5);
-/// Where refusals are slow, a high guess costs more, so its span is at least this many round trips.
-const GUESS_ROUNDS: f64 = 3.0;
 /// A count between refusals is off by up to one, so a rate rests on at least this many calls.
 const SAMPLE: f64 = 12.0;
 /// The share of the burst that passed which may be saved up and sent together.
@@ -21,30 +21,17 @@ const SLACK_SHARE: f64 = 0.1;
 /// Saved credit is spent at up to this multiple of the rate, or this share of it in a round trip. All that leaves in
 /// the round trip after the provider runs out is refused.
 const PEAK: (f64, f64) = (1.6, 0.06);
-/// How much lateness of a timer the next calls may make up.
-const LATENESS: Seconds = 0.01;
 /// The share of an advertised rate to send at, since attempts do not arrive with quite the spacing they left with.
 const UNDER_ADVERTISED: f64 = 0.995;
 /// Probing doubles the rate in this time or this many calls, whichever is longer...
 const EAGER: (Seconds, f64) = (1.4, 6.0);
 /// ...and, as the same rate keeps being measured, in this share of the time that it has held, up to these.
 const PATIENCE: f64 = 0.3;
-const PATIENT: (Seconds, f64) = (40.0, 120.0);
+const PATIENT: (Seconds, f64) = (60.0, 120.0);
 /// A provider that was shut from the first call on has shown nothing of its rate, so that guess doubles in this time.
 const GROUNDLESS: Seconds = 0.15;
 /// Rates within this ratio count as the same.
 const SAME_RATE: f64 = 0.85;
-/// Keeps the arithmetic finite; a millionfold rate holds nothing back.
-const MOST_PROBE: f64 = 1000.0;
-/// No window is longer: a provider that stays shut beyond this is having an outage, which says nothing of its rate.
-const LONGEST_WINDOW: Seconds = 60.0;
-
-/// A moment at which the provider had nothing left, and the attempts that it had taken by then.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Mark {
-    pub at: Seconds,
-    pub taken: f64,
-}
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Estimate {
@@ -58,15 +45,24 @@ struct Estimate {
 
 impl Estimate {
     fn updated(self, from: Mark, to: Mark) -> Self {
-        let (calls, time) = (to.taken - from.taken, to.at - from.at);
-        if calls < 1.0 || time <= 0.0 {
+        let calls = to.taken - from.taken;
+        let time = to.at - from.at;
+        if calls < 0.5 || time <= 0.0 {
             return self;
         }
         let kept = self.evidence.min(SAMPLE - calls).max(0.0);
-        let rate = ((calls + kept) / (time + kept / self.rate)).min((calls + 1.5) / time);
-        let agreement = ((rate / self.rate).min(self.rate / rate) / SAME_RATE).min(1.0);
-        Self { rate, evidence: calls + kept, steady_for: (self.steady_for + time) * agreement.powi(3) }
+        let rate = (calls + kept) / (time + kept / self.rate);
+        let agreement = likeness(rate, self.rate);
+        let steady_for = ((self.steady_for + time) * agreement.powi(3)).min(PATIENT.0.max(PATIENT.1 / rate) / PATIENCE);
+        Self { rate, evidence: calls + kept, steady_for }
     }
+}
+
+/// The calls that the provider took between two cuts, and how long it was then seen to take none.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Run {
+    calls: f64,
+    shut_for: Seconds,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -82,9 +78,11 @@ pub struct Pace {
     most: f64,
     /// The lane sends at `rate * (1 + probe²)`.
     probe: f64,
-    /// The burst that the provider took before earlier cuts.
+    /// The most that the provider has been seen to take together, the last burst aside.
     earlier_depth: f64,
     credit: f64,
+    /// The credit that the waiting call needs.
+    need: f64,
     spaced_until: Seconds,
     at: Seconds,
     held_at: Seconds,
@@ -92,35 +90,42 @@ pub struct Pace {
     /// The last cut, and the time since then in which no call wanted to go.
     cut: Mark,
     idle: Seconds,
-    had_outage: bool,
+    /// The run of calls that the last cut ended, and the one before.
+    run: Run,
+    earlier_run: Run,
 }
 
 impl Pace {
-    /// The first cut. `refused` marks the refusal itself, `burst` the attempts just before it, and `mark` the present.
-    pub fn new(now: Seconds, refused: Mark, burst: f64, mark: Mark, round: Seconds) -> Self {
-        let guess_span = (round * GUESS_ROUNDS).clamp(GUESS_SPAN.0, GUESS_SPAN.1);
-        let burst = burst + mark.taken - refused.taken;
+    /// The first cut, at `mark`, after the provider took a `burst` of calls.
+    pub fn new(now: Seconds, burst: f64, mark: Mark) -> Self {
         Self {
-            estimate: Estimate { rate: burst.max(1.0) / guess_span, evidence: 0.0, steady_for: 0.0 },
+            estimate: Estimate { rate: burst.max(1.0) / GUESS_SPAN.0, evidence: 0.0, steady_for: 0.0 },
             basis: None,
             burst,
-            guess_span,
+            guess_span: GUESS_SPAN.0,
             most: f64::INFINITY,
             probe: 0.0,
             earlier_depth: 0.0,
-            credit: -burst * DEPTH_SHARE * SLACK_SHARE,
+            credit: 0.0,
+            need: 1.0,
             spaced_until: now,
             at: now,
             held_at: now,
             is_holding: false,
             cut: mark,
             idle: 0.0,
-            had_outage: false,
+            run: Run { calls: burst, shut_for: 0.0 },
+            earlier_run: Run::default(),
         }
     }
 
     pub fn is_measured(&self) -> bool {
         self.estimate.evidence > 0.0
+    }
+
+    /// Whether a few refused trials are little beside what the provider takes between two refusals.
+    pub fn is_large(&self) -> bool {
+        self.estimate.evidence.max(self.burst) > 2.0 * SAMPLE
     }
 
     /// The rate, unless it is only a guess.
@@ -140,39 +145,41 @@ impl Pace {
     /// Up to `blocked_until`, something else held calls back.
     pub fn advance(&mut self, now: Seconds, blocked_until: Seconds, advertised: Option<f64>) {
         self.most = advertised.map_or(f64::INFINITY, |rate| rate * UNDER_ADVERTISED);
-        let (rate, depth) =
-            (self.sending_rate(), (self.depth().floor() - 1.0) * self.boost() + 1.0 + self.sending_rate() * LATENESS);
+        let rate = self.sending_rate();
+        let depth = self.depth().floor().max(self.need) + rate * LATENESS;
         let full_at = self.at + (depth - self.credit).max(0.0) / rate;
         self.idle += (now - full_at.max(blocked_until)).max(0.0);
         if self.is_holding {
             // Only a rate that holds calls back is put to the test.
-            let held = (now - self.at.max(blocked_until)).clamp(0.0, (2.0 - self.credit).max(0.0) / rate);
-            self.probe += held / self.doubling_time() * self.probe.max(1.0);
-            self.probe = self.probe.min(MOST_PROBE).min((self.most / self.estimate.rate).sqrt().max(1.0));
+            let held = (now - self.at.max(blocked_until)).clamp(0.0, (self.need + 1.0 - self.credit).max(0.0) / rate);
+            // A millionfold rate holds nothing back, and keeps the arithmetic finite.
+            self.probe = (self.probe + held / self.doubling_time() * self.probe.max(1.0)).min(1e3);
             self.held_at = now;
         }
         self.credit = (self.credit + (now - self.at) * rate).min(depth);
         self.at = now;
-        self.is_holding &= self.credit < 1.0;
+        self.is_holding &= self.credit < self.need;
     }
 
     pub fn ready_at(&self) -> Seconds {
-        (self.at + (1.0 - self.credit) / self.sending_rate()).max(self.spaced_until - LATENESS)
+        (self.at + (self.need - self.credit) / self.sending_rate()).max(self.spaced_until - LATENESS)
     }
 
-    /// A call is waiting, and not for a slot.
-    pub fn feel_demand(&mut self) {
-        self.is_holding = self.credit < 1.0;
+    /// A call of this weight is waiting, and not for a slot. One that outweighs any burst so far goes partly on credit.
+    pub fn feel_demand(&mut self, weight: f64) {
+        self.need = weight.min(self.depth());
+        self.is_holding = self.credit < self.need;
     }
 
     pub fn has_held_since(&self, at: Seconds) -> bool {
         self.held_at >= at
     }
 
-    pub fn send(&mut self, round: Seconds) {
+    pub fn send(&mut self, weight: f64, round: Seconds) {
         let peak = (self.sending_rate() * PEAK.0).max(self.depth() * PEAK.1 / round);
-        self.spaced_until = self.spaced_until.max(self.at) + 1.0 / peak;
-        self.credit -= 1.0;
+        self.spaced_until = self.spaced_until.max(self.at) + self.need / peak;
+        // A call that seems larger than the whole limit was not counted as we think, or was refused.
+        self.credit -= if weight < self.rate() * MINUTE { weight } else { self.need };
     }
 
     /// Whether the lane has outrun the learned rate, so that a refusal is no surprise.
@@ -181,41 +188,62 @@ impl Pace {
         self.is_measured() && self.has_held_since(refused.at) && has_outrun
     }
 
-    /// Whether the provider has taken nothing since the cut, but for the few that reordering may miscount.
+    /// Whether the provider has taken nothing since the cut, but for the few that reordering may miscount, or
+    /// the small ones that fit into what a window of tokens has left.
     pub fn is_still_shut(&self, refused: Mark) -> bool {
-        refused.taken - self.cut.taken < (self.depth() * 0.02).max(1.0)
+        let share = if self.run.shut_for.max(self.earlier_run.shut_for) > 1.0 { 0.15 } else { 0.02 };
+        refused.taken - self.cut.taken < (self.depth() * share).max(0.99)
+    }
+
+    /// A provider that has twice run out after as many calls has a window, and will stay shut about as long again.
+    pub fn likely_shut_until(&self) -> Seconds {
+        let is_repeat = likeness(self.run.calls, self.earlier_run.calls) >= 1.0;
+        if is_repeat { self.cut.at + self.earlier_run.shut_for } else { 0.0 }
     }
 
     /// The first refusal of a later burst of them.
-    pub fn cut(&mut self, refused: Mark, burst: f64, mark: Mark) {
-        let unspent = if self.is_measured() { self.credit.max(0.0).floor() } else { 0.0 };
-        self.earlier_depth = self.depth() - unspent;
-        self.burst = burst + mark.taken - refused.taken;
-        let was_busy = !std::mem::take(&mut self.had_outage) && self.idle < ((mark.at - self.cut.at) / 5.0).max(1.0);
+    pub fn cut(&mut self, burst: f64, mark: Mark) {
+        self.earlier_depth = self.depth();
+        self.burst = burst;
+        let was_busy = self.idle < ((mark.at - self.cut.at) / 5.0).max(1.0);
         self.basis = was_busy.then_some((self.estimate, self.cut));
-        (self.cut, self.idle, self.probe, self.held_at) = (mark, 0.0, 0.0, self.at);
-        self.measure();
+        self.earlier_run = self.run;
+        self.run = Run { calls: mark.taken - self.cut.taken, shut_for: 0.0 };
+        self.cut = mark;
+        self.idle = 0.0;
+        self.probe = 0.0;
+        self.held_at = self.at;
         self.spaced_until = self.at;
+        self.measure();
         // A provider that takes one call at a time saves up nothing, and the refused call came only a little early.
         self.credit = if self.depth() < 2.0 { 0.7 } else { -(self.depth() * SLACK_SHARE).min(self.rate().max(1.0)) };
     }
 
     /// An attempt sent before the cut, and counted as taken, was refused too.
-    pub fn take_back(&mut self) {
-        self.cut.taken -= 1.0;
-        self.burst -= 1.0;
+    pub fn take_back(&mut self, weight: f64) {
+        self.cut.taken -= weight;
+        self.burst -= weight;
+        self.run.calls -= weight;
         self.measure();
     }
 
-    /// The provider gave no more than this by `mark`, so a guess spreads it over the time since the cut.
-    pub fn stretch_guess(&mut self, mark: Mark) {
-        if !self.is_measured() {
-            let time = (mark.at - self.cut.at).max(GUESS_SPAN.0);
-            let guess =
-                self.burst.max(GUESS_SPAN.1) / time.min(GUESS_SPAN.1) + (mark.taken - self.cut.taken).max(0.0) / time;
-            self.guess_span = self.guess_span.max(self.burst.max(1.0) / guess);
-            self.measure();
-        }
+    /// The provider gave little more than the burst until then, so a guess spreads it over the time since the cut.
+    pub fn stretch_guess(&mut self, until: Seconds) {
+        self.guess_span = self.guess_span.max(until - self.cut.at).min(GUESS_SPAN.1);
+        self.measure();
+    }
+
+    /// The provider takes nothing from the cut to `known_until`, and is next tried at `until`.
+    pub fn shut(&mut self, known_until: Seconds, until: Seconds) {
+        self.stretch_guess(until);
+        self.run.shut_for = (known_until - self.cut.at).min(MINUTE);
+        // Only a window stays shut for long, and it opens with room for about all that it took last time.
+        let window = (2.0 * self.rate() * (known_until - self.cut.at)).min(self.estimate.evidence * SAME_RATE);
+        let window = if self.is_large() { window } else { 0.0 };
+        self.earlier_depth = self.earlier_depth.max(window);
+        // The pause alone times the next trial.
+        self.credit = self.credit.max(window.max(self.need) - (until - self.at) * self.sending_rate());
+        self.held_at = self.at;
     }
 
     fn measure(&mut self) {
@@ -223,7 +251,7 @@ impl Pace {
             self.estimate = earlier.updated(from, self.cut);
         }
         if !self.is_measured() {
-            self.estimate.rate = self.burst.max(1.0) / self.guess_span;
+            self.estimate.rate = self.burst.max(GUESS_SPAN.1) / self.guess_span;
         }
     }
 
@@ -231,34 +259,19 @@ impl Pace {
         (self.burst * DEPTH_SHARE).max(self.earlier_depth).max(1.0)
     }
 
-    /// The provider has taken nothing from the cut to `known_until`, and is next tried at `until`. Credit builds
-    /// meanwhile, for a window that opens all at once.
-    pub fn shut(&mut self, known_until: Seconds, until: Seconds) {
-        self.stretch_guess(Mark { at: until, ..self.cut });
-        if self.is_measured() {
-            // A window is at least as long as it stays shut.
-            let most = self.estimate.evidence.max(self.burst) / (known_until - self.cut.at).min(LONGEST_WINDOW);
-            self.estimate.rate = self.estimate.rate.min(most);
-        }
-        self.had_outage = until - self.cut.at > 2.0 * LONGEST_WINDOW;
-        // The pause alone times the next trial.
-        self.credit = self.credit.max(1.0 - (until - self.at) * self.sending_rate());
-        self.held_at = self.at;
-    }
-
-    fn boost(&self) -> f64 {
-        1.0 + self.probe * self.probe
-    }
-
     fn sending_rate(&self) -> f64 {
-        (self.estimate.rate * self.boost()).min(self.most)
+        (self.estimate.rate * (1.0 + self.probe * self.probe)).min(self.most)
     }
 
     fn doubling_time(&self) -> Seconds {
         if !self.is_measured() {
-            return if self.cut.taken < 1.0 { GROUNDLESS } else { EAGER.0 };
+            return if self.cut.taken < 0.5 { GROUNDLESS } else { EAGER.0 };
         }
-        let longer = |(time, calls): (Seconds, f64)| time.max(calls / self.sending_rate());
-        (self.estimate.steady_for * PATIENCE / self.boost()).min(longer(PATIENT)).max(longer(EAGER))
+        (self.estimate.steady_for * PATIENCE).max(EAGER.0).max(EAGER.1 / self.sending_rate())
     }
+}
+
+/// 1 for figures that count as the same, and less the further apart they are.
+fn likeness(a: f64, b: f64) -> f64 {
+    (a.min(b) / a.max(b).max(f64::MIN_POSITIVE) / SAME_RATE).clamp(0.0, 1.0)
 }

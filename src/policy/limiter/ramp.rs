@@ -4,7 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Seconds;
+use super::time::{MINUTE, Ready, Seconds};
+use super::types::{Cost, Reason};
 
 /// Sent at once, and then a wait in which a small limit can refuse some of them.
 const OPENING_CALLS: f64 = 32.0;
@@ -14,8 +15,8 @@ const STEADY_RATE: f64 = 800.0;
 const STEADY_CALLS: f64 = 400.0;
 /// Each further call adds this many calls a second: the rate doubles every 0.17 s.
 const GROWTH: f64 = 4.0;
-/// How long a call keeps the lane warm.
-const MEMORY: Seconds = 60.0;
+/// A prompt of more tokens than this counts as several calls, since it is a limit on tokens that those will meet.
+const CALL_TOKENS: f64 = 750.0;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Ramp {
@@ -33,19 +34,22 @@ impl Default for Ramp {
 }
 
 impl Ramp {
-    pub fn ready_at(&self) -> Seconds {
-        if self.credit >= 1.0 { 0.0 } else { self.at + (1.0 - self.credit) / self.rate() }
+    pub fn ready(&self) -> Ready {
+        let at = if self.credit >= 1.0 { 0.0 } else { self.at + (1.0 - self.credit) / self.rate() };
+        Ready { at, reason: Reason::Ramp }
     }
 
-    pub fn send(&mut self, now: Seconds) {
+    pub fn send(&mut self, now: Seconds, cost: Cost) {
         if now >= self.at {
-            self.warmth *= ((self.at - now) / MEMORY).exp();
+            self.warmth *= ((self.at - now) / MINUTE).exp();
             self.credit = (self.credit + (now - self.at) * self.rate()).min(OPENING_CALLS + self.proven());
             let opens = self.warmth < OPENING_CALLS / 2.0 && self.credit >= OPENING_CALLS;
             self.at = if opens { now + OPENING_WAIT } else { now };
         }
-        self.credit -= 1.0;
-        self.warmth += 1.0;
+        // However large, one prompt leaves room for others.
+        let calls = (f64::from(cost.prompt) / CALL_TOKENS).clamp(1.0, OPENING_CALLS / 2.0);
+        self.credit -= calls;
+        self.warmth += calls.sqrt();
     }
 
     fn proven(&self) -> f64 {

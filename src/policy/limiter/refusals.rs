@@ -1,8 +1,6 @@
-//! Which 429s mean something. One burst of them must cut the rate once, and a stray one not at all.
+//! Which 429s mean something. Several close together are a limit. A stray one is not, however many of those there are.
 
 use serde::{Deserialize, Serialize};
-
-use super::Seconds;
 
 /// A refusal counts towards a crowd for about this many sends, and a stray towards noise for this many.
 const CROWD_SENDS: f64 = 10.0;
@@ -14,12 +12,6 @@ const NOISE: f64 = 2.5;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Refusals {
-    /// When the latest burst began.
-    pub began_at: Seconds,
-    /// The first attempt sent after the lane last reacted. Refusals of earlier ones are old news.
-    pub first_fresh: u64,
-    /// The first attempt sent after the last cut.
-    pub after_cut: u64,
     latest: u64,
     crowd: f64,
     noise: f64,
@@ -42,14 +34,9 @@ impl Refusals {
 
     /// Attempts that leave together arrive in any order, so the first refusals of a burst may have passed for strays.
     pub fn count_in_burst(&mut self) {
-        if self.is_dense() {
+        if self.crowd > CROWD_SENDS / 2.0 - 1.0 {
             self.noise = (self.noise - 1.0).max(0.0);
         }
-    }
-
-    /// Whether about the last five sends were all refused.
-    pub fn is_dense(&self) -> bool {
-        self.crowd > 4.0
     }
 
     pub fn is_noisy(&self) -> bool {

@@ -1,5 +1,7 @@
 //! Single rules. How they work together under load is in `tests/simulation`.
 
+use std::time::{Duration, Instant};
+
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -72,7 +74,7 @@ fn prompt(prompt: u32) -> Cost {
 
 fn quota(counts: Counts, limit: f64, remaining: f64) -> Option<Quota> {
     let reset = Some(Duration::from_secs_f64(60.0 * (limit - remaining) / limit));
-    Some(Quota { counts, limit, remaining, reset, daily: false })
+    Some(Quota { counts, limit, remaining, reset, period: Quota::MINUTE })
 }
 
 fn tokens(limit: f64, remaining: f64) -> Signals {
@@ -85,6 +87,13 @@ fn a_cold_lane_sends_32_calls_and_then_waits_for_word() {
     assert!((0..32).all(|_| lane.admit(SMALL).is_ok()));
     assert_eq!(lane.admit(SMALL).unwrap_err().reason, Reason::Ramp);
     assert!((0.1..0.102).contains(&lane.wait_for(SMALL).1));
+}
+
+#[test]
+fn a_lane_that_is_never_refused_soon_takes_any_rate() {
+    let mut lane = Lane::new(0);
+    let waited: f64 = (0..100_000).map(|_| lane.wait_for(SMALL).1).sum();
+    assert!(waited < 2.5, "{waited}");
 }
 
 #[test]
@@ -244,7 +253,8 @@ fn an_advertised_limit_is_a_certain_wait() {
 #[test]
 fn a_daily_limit_is_no_rate_a_minute() {
     let mut lane = Lane::new(0);
-    let requests = Some(Quota { counts: Counts::Requests, limit: 1000.0, remaining: 1.0, reset: None, daily: true });
+    let requests =
+        Some(Quota { counts: Counts::Requests, limit: 1000.0, remaining: 1.0, reset: None, period: Quota::DAY });
     lane.hear(Signals { requests, ..Signals::default() });
     assert_eq!(lane.limiter.limits().rpm, None);
     assert!(lane.wait_for(SMALL).1 < 0.1);
@@ -266,9 +276,107 @@ fn only_a_prompt_surely_too_large_never_fits_and_any_other_call_goes_in_the_end(
 }
 
 #[test]
+fn a_cold_lane_counts_large_prompts_as_several_calls() {
+    let at_once = |tokens| {
+        let mut lane = Lane::new(0);
+        (0..).take_while(|_| lane.admit(prompt(tokens)).is_ok()).count()
+    };
+    assert_eq!([500, 3000, 1_000_000].map(at_once), [32, 8, 2]);
+}
+
+#[test]
+fn a_large_call_leaves_the_rest_of_a_given_minute_to_the_others() {
+    let mut lane = Lane::given(Limits { tpm: Some(200_000.0), ..Limits::default() });
+    lane.admit(prompt(100_000)).unwrap();
+    assert!(lane.admit(SMALL).is_ok());
+    assert!((0..25).map(|_| lane.wait_for(prompt(3000)).1).sum::<f64>() < 0.3);
+    assert_eq!(lane.admit(prompt(50_000)).unwrap_err().reason, Reason::GivenTokens);
+    assert!((60.0..62.0).contains(&lane.wait_for(prompt(50_000)).1));
+}
+
+#[test]
+fn a_backlog_under_a_given_tpm_never_leaves_an_urgent_call_a_long_wait() {
+    let mut lane = Lane::given(Limits { tpm: Some(200_000.0), ..Limits::default() });
+    let waits: Vec<_> = (0..2000).map(|_| lane.wait_for(prompt(500)).1).collect();
+    assert!(waits.iter().all(|wait| *wait < 3.0), "{waits:?}");
+}
+
+#[test]
+fn the_tokens_ahead_are_a_certain_wait() {
+    let mut advertised = Lane::new(0);
+    advertised.hear(tokens(60_000.0, 60_000.0));
+    for lane in [advertised, Lane::given(Limits { tpm: Some(60_000.0), ..Limits::default() })] {
+        let wait = |tokens| lane.limiter.certain_wait(lane.now, SMALL, Backlog { calls: 10, tokens }).as_secs_f64();
+        assert_eq!(wait(60_000), 0.0);
+        // They take nine minutes if the estimates are right.
+        assert!((290.0..540.0).contains(&wait(600_000)), "{}", wait(600_000));
+    }
+}
+
+#[test]
+fn a_prompt_over_an_advertised_limit_goes_soon_and_holds_nobody() {
+    let mut lane = Lane::new(0);
+    lane.hear(tokens(10_000.0, 0.0));
+    assert_eq!(lane.certain_wait(prompt(50_000), 0), 0.0);
+    let (ticket, wait) = lane.wait_for(prompt(50_000));
+    assert!(wait < 3.5);
+    lane.refuse(ticket, Some(60));
+    assert!(lane.wait_for(SMALL).1 < 0.5);
+}
+
+#[test]
+fn a_header_from_before_the_quota_was_last_full_does_not_refill_it_twice() {
+    let mut lane = Lane::new(0);
+    lane.hear(tokens(6000.0, 6000.0));
+    let slow = lane.admit(SMALL).unwrap();
+    lane.pass(60_000);
+    lane.wait_for(prompt(5900));
+    lane.answer(slow, tokens(6000.0, 5980.0), None);
+    assert!(lane.wait_for(prompt(3000)).1 > 25.0);
+}
+
+#[test]
+fn a_long_block_gets_a_trial_each_minute_until_one_is_accepted() {
+    let day = Some(Quota { counts: Counts::Requests, limit: 50.0, remaining: 0.0, reset: None, period: Quota::DAY });
+    for block in [
+        Signals { retry_after: Some(Quota::DAY), ..Signals::default() },
+        Signals { requests: day, ..Signals::default() },
+    ] {
+        let mut lane = Lane::new(0);
+        let mut ticket = lane.admit(SMALL).unwrap();
+        assert_eq!(lane.limiter.trial_at(lane.now), None);
+        for _ in 0..3 {
+            lane.limiter.refused(lane.now, ticket, &block, MAX_DELAY);
+            assert!(lane.certain_wait(SMALL, 60) > 3600.0);
+            assert_eq!((lane.limiter.trial_at(lane.now).unwrap() - lane.now).as_secs_f64().round(), 60.0);
+            let wait;
+            (ticket, wait) = lane.wait_for(SMALL);
+            assert_eq!(wait.round(), 60.0);
+            assert!(lane.admit(SMALL).is_err());
+        }
+        lane.answer(ticket, Signals::default(), None);
+        assert_eq!(lane.limiter.trial_at(lane.now), None);
+        assert!((0..20).all(|_| lane.admit(SMALL).is_ok()));
+    }
+}
+
+#[test]
+fn a_reset_forgets_all_but_the_ceilings_and_what_is_in_flight() {
+    let given = Limits { max_concurrent: Some(2), ..Limits::default() };
+    let mut lane = Lane::given(given);
+    lane.hear(tokens(6000.0, 6000.0));
+    let [_, refused] = [(); 2].map(|()| lane.admit(SMALL).unwrap());
+    lane.refuse(refused, Some(86_400));
+    lane.limiter.reset(lane.now);
+    assert_eq!(lane.limiter.limits(), given);
+    assert!(lane.admit(prompt(5000)).is_ok());
+    assert_eq!(lane.admit(SMALL).unwrap_err().reason, Reason::GivenConcurrency);
+}
+
+#[test]
 fn an_idle_lane_and_a_ticket_are_small() {
-    assert!(size_of::<Limiter>() <= 1000, "{}", size_of::<Limiter>());
-    assert!(size_of::<Ticket>() <= 80);
+    assert!(size_of::<Limiter>() <= 900, "{}", size_of::<Limiter>());
+    assert!(size_of::<Ticket>() <= 96);
 }
 
 #[test]

@@ -43,6 +43,12 @@ pub struct Usage {
     pub output: u64,
 }
 
+impl Usage {
+    pub fn total(self) -> f64 {
+        self.input as f64 + self.output as f64
+    }
+}
+
 /// What one reply says about limits. The default says nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Signals {
@@ -61,8 +67,18 @@ pub struct Quota {
     pub remaining: f64,
     /// Until all of the limit is back.
     pub reset: Option<Duration>,
-    /// The limit is for a day, not a minute.
-    pub daily: bool,
+    /// The time that the limit is for. Above zero.
+    pub period: Duration,
+}
+
+impl Quota {
+    pub const MINUTE: Duration = Duration::from_secs(60);
+    pub const DAY: Duration = Duration::from_secs(86_400);
+
+    /// None for a quota by the hour or the day, which is no rate to send at.
+    pub fn per_minute(&self) -> Option<f64> {
+        (self.period <= Self::MINUTE).then(|| self.limit * Self::MINUTE.div_duration_f64(self.period))
+    }
 }
 
 /// What a provider charges a call against a quota.

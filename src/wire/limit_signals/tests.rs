@@ -26,7 +26,7 @@ fn millis(signals: Signals) -> Option<u64> {
 }
 
 fn quota(counts: Counts, limit: f64, remaining: f64, reset_millis: Option<u64>) -> Option<Quota> {
-    Some(Quota { counts, limit, remaining, reset: reset_millis.map(Duration::from_millis), daily: false })
+    Some(Quota { counts, limit, remaining, reset: reset_millis.map(Duration::from_millis), period: Quota::MINUTE })
 }
 
 #[test]
@@ -37,11 +37,19 @@ fn retry_after_is_read_in_each_form_and_garbage_is_ignored() {
         ("0", Some(0)),
         ("1.5", Some(1500)),
         ("3600", Some(3_600_000)),
-        ("1e99", day),
-        ("1e999", day),
-        ("99999999999999999999999", day),
+        ("86400", day),
+        ("604800", day),
+        ("1799020812", Some(12_000)),
+        ("1799020812500", Some(12_500)),
+        ("1799020700", None),
+        ("1799020700000", None),
+        ("4294967295", None),
+        ("99999999", None),
+        ("1e99", None),
+        ("1e999", None),
+        ("99999999999999999999999", None),
         ("Mon, 04 Jan 2027 00:00:30 GMT", Some(30_000)),
-        ("Fri, 31 Dec 9999 23:59:59 GMT", day),
+        ("Fri, 31 Dec 9999 23:59:59 GMT", None),
         ("Sun, 03 Jan 2027 00:00:00 GMT", None),
         ("-1", None),
         ("NaN", None),
@@ -149,7 +157,7 @@ fn mistral_names_the_minute() {
 #[test]
 fn groq_counts_requests_by_the_day_and_names_the_minute_only_in_a_refusal() {
     let headers = [("x-ratelimit-limit-requests", "14400"), ("x-ratelimit-remaining-requests", "14370")];
-    assert!(read_as(&headers, None, true).requests.unwrap().daily);
+    assert_eq!(read_as(&headers, None, true).requests.unwrap().period, Quota::DAY);
     let body =
         "Rate limit reached on requests per minute (RPM): Limit 30, Used 30, Requested 1. Please try again in 2s.";
     assert_eq!(read_as(&headers, Some(body), true).requests, quota(Counts::Requests, 30.0, 0.0, None));
@@ -159,13 +167,14 @@ fn groq_counts_requests_by_the_day_and_names_the_minute_only_in_a_refusal() {
 
 #[test]
 fn azure_may_state_a_limits_period_and_a_wait_of_zero_beside_a_real_one() {
-    for (period, daily) in [("60", false), ("86400", true)] {
+    for (period, rpm) in [("60", Some(150.0)), ("10", Some(900.0)), ("86400", None)] {
         let signals = read(&[
             ("x-ratelimit-limit-requests", "150"),
             ("x-ratelimit-remaining-requests", "149"),
             ("x-ratelimit-renewalperiod-requests", period),
+            ("x-ratelimit-reset-requests", "500"),
         ]);
-        assert_eq!(signals.requests.unwrap().daily, daily);
+        assert_eq!(signals.requests.unwrap().per_minute(), rpm);
     }
     assert_eq!(millis(read(&[("retry-after-ms", "0"), ("retry-after", "2")])), Some(2000));
     assert_eq!(millis(read(&[("retry-after-ms", "0")])), Some(0));
@@ -178,7 +187,22 @@ fn a_quota_that_takes_minutes_to_return_is_not_one_a_minute() {
         ("x-ratelimit-remaining-requests", "990"),
         ("x-ratelimit-reset-requests", "14m24s"),
     ]);
-    assert!(signals.requests.unwrap().daily);
+    assert_eq!(signals.requests.unwrap().period, Quota::DAY);
+}
+
+#[test]
+fn any_reset_may_be_an_epoch_time_and_nonsense_in_it_is_ignored() {
+    for (reset, expected) in
+        [("1799020812", Some(12_000)), ("1799020812000", Some(12_000)), ("1700000000", None), ("9e15", None)]
+    {
+        let signals = read(&[
+            ("x-ratelimit-limit-tokens", "9000"),
+            ("x-ratelimit-remaining-tokens", "0"),
+            ("x-ratelimit-reset-tokens", reset),
+        ]);
+        assert_eq!(signals.tokens, quota(Counts::ReservedTokens, 9000.0, 0.0, expected), "{reset}");
+    }
+    assert_eq!(millis(read(&[("retry-after-ms", "1799020812000")])), Some(12_000));
 }
 
 #[test]

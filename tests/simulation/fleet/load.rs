@@ -6,8 +6,9 @@ use super::sharing::{rpm, slots};
 use super::world::World;
 use super::{rush, traffic, unlimited};
 use crate::Bounds;
+use crate::outcome::percentile;
 use crate::provider::{Meter, Provider};
-use crate::world::{percentile, sized};
+use crate::world::sized;
 
 #[test]
 fn with_headroom_calls_neither_wait_for_redis_nor_cost_it_much() {

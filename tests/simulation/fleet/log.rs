@@ -2,7 +2,8 @@
 
 use llm_breakwater::policy::fleet::{Entry, Page, Post};
 
-const STAMP_BYTES: usize = 16;
+/// With its checksum.
+const STAMP_BYTES: usize = 24;
 /// A key, a script's digest and the protocol's framing.
 const POST_BYTES: usize = 170;
 
@@ -23,6 +24,7 @@ pub struct Log {
 
 impl Log {
     pub fn post(&mut self, now: u64, post: &Post) -> Page {
+        assert!(!post.discards, "a sound log was taken for a broken one");
         self.load.scripts += 1.0;
         self.load.commands += 4.0 + f64::from(post.renews || self.items.is_empty()) + f64::from(post.alerts);
         self.load.bytes += (POST_BYTES + post.report.len() + post.snapshot.len()) as f64;

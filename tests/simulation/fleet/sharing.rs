@@ -5,8 +5,9 @@ use llm_breakwater::policy::limiter::{Counts, Limits};
 use super::world::{Outcome, Sent, World};
 use super::{after, rush, traffic, unlimited};
 use crate::Bounds;
+use crate::outcome::percentile;
 use crate::provider::{Meter, Provider};
-use crate::world::{Call, at_once, percentile, sized, steady};
+use crate::world::{Call, at_once, sized, steady};
 
 pub fn rpm(rpm: f64) -> Limits {
     Limits { rpm: Some(rpm), ..Limits::default() }

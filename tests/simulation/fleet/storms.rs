@@ -5,8 +5,9 @@ use llm_breakwater::policy::limiter::Counts;
 use super::world::World;
 use super::{after, rush, traffic, unlimited};
 use crate::Bounds;
+use crate::outcome::percentile;
 use crate::provider::{Meter, Provider, Strays};
-use crate::world::{percentile, sized};
+use crate::world::sized;
 
 /// Processes, factors on the rates and on the time of an answer, and Redis's round trip.
 const VARIANTS: [(usize, f64, f64, f64); 7] = [

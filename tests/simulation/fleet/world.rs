@@ -285,13 +285,12 @@ impl Run {
     fn reach(&mut self, index: usize, call: usize, ticket: Ticket, at: f64) {
         let (provider, it) = (&mut self.world.provider, self.world.calls[index][call]);
         let (is_taken, signals) = provider.receive(self.now, it.tokens, self.rng.random());
-        let ((least, most), round_trip) = (provider.latency, provider.round_trip);
+        let round_trip = provider.round_trip;
         let mut work = 0.0;
         if is_taken {
             self.outcome.taken.push(Sent { process: index, call: it, at, working: provider.working });
             let long = self.world.long_call.filter(|&(process, _)| (process, 0) == (index, call));
-            let latency = long.map_or(least + (most - least) * self.rng.random::<f64>(), |(_, latency)| latency);
-            work = (latency - round_trip).max(least / 2.0);
+            work = long.map_or(provider.time_to_answer(self.rng.random()), |(_, latency)| latency - round_trip);
             self.schedule(work, index, Event::Leave);
         }
         self.schedule(work + round_trip / 2.0, index, Event::Reply(call, ticket, is_taken, Box::new(signals)));

@@ -3,9 +3,9 @@
 
 use std::collections::VecDeque;
 
-use super::PERMIT_LIFE;
-use super::report::{Permits, Want};
-use crate::policy::limiter::{Corrections, Cost, Lot, Seconds};
+use super::report::{Want, Wanted};
+use super::timing::PERMIT_LIFE;
+use crate::policy::limiter::{Corrections, Cost, Grant, Seconds};
 
 /// Spare permits are for this many seconds of calls, at a rate of at least the second figure a second.
 const SPARE: (Seconds, f64) = (1.75, 2.0);
@@ -21,11 +21,11 @@ const SLOT_MARGIN: (f64, u32) = (1.25, 4);
 const PEAK_MEMORY: Seconds = 5.0;
 
 #[derive(Default)]
-pub struct Stock {
+pub struct Permits {
     /// The oldest first.
-    lots: VecDeque<Lot>,
+    grants: VecDeque<Grant>,
     count: u32,
-    restock_at: Option<u32>,
+    refill_at: Option<u32>,
     /// Tokens that calls have taken beyond their own permits', from those of the rest, since the last report.
     overdraft: u64,
     /// In use or not.
@@ -39,39 +39,39 @@ pub struct Stock {
     peak_in_flight: f64,
 }
 
-impl Stock {
+impl Permits {
     pub fn count(&self) -> u32 {
         self.count
     }
 
-    pub fn add(&mut self, lots: Vec<Lot>, slots: u32) {
-        self.count += lots.iter().map(Lot::count).sum::<u32>();
+    pub fn add(&mut self, grants: Vec<Grant>, slots: u32) {
+        self.count += grants.iter().map(Grant::count).sum::<u32>();
         self.slots = self.slots.saturating_add(slots);
-        self.lots.extend(lots);
-        self.restock_at = Some(self.count / 5).filter(|&left| left > 0 && self.has_spares());
+        self.grants.extend(grants);
+        self.refill_at = Some(self.count / 5).filter(|&left| left > 0 && self.has_spares());
     }
 
     pub fn has_spares(&self) -> bool {
-        self.lots.iter().any(Lot::is_spare)
+        self.grants.iter().any(Grant::is_spare)
     }
 
     pub fn is_running_low(&self) -> bool {
-        self.restock_at == Some(self.count)
+        self.refill_at == Some(self.count)
     }
 
-    pub fn give_back(&mut self, to: &mut Corrections, is_returned: impl Fn(&Lot) -> bool) {
-        self.lots.retain(|lot| {
-            if is_returned(lot) {
-                self.count -= lot.count();
-                to.give_back(lot);
+    pub fn give_back(&mut self, to: &mut Corrections, is_returned: impl Fn(&Grant) -> bool) {
+        self.grants.retain(|grant| {
+            if is_returned(grant) {
+                self.count -= grant.count();
+                to.give_back(grant);
             }
-            !is_returned(lot)
+            !is_returned(grant)
         });
     }
 
     pub fn expire(&mut self, now: Seconds, to: &mut Corrections) {
-        let is_old = |lot: &Lot| now >= lot.admitted_at() + PERMIT_LIFE;
-        if self.lots.front().is_some_and(is_old) {
+        let is_old = |grant: &Grant| now >= grant.admitted_at() + PERMIT_LIFE;
+        if self.grants.front().is_some_and(is_old) {
             self.give_back(to, is_old);
         }
     }
@@ -79,19 +79,19 @@ impl Stock {
     /// How many calls of this cost it has permits and slots for, at most.
     pub fn covers(&self, cost: Cost, in_flight: u32) -> u32 {
         let mut tokens = 0;
-        let has_tokens = |lot: &Lot| {
-            tokens += lot.cost().tokens() * u64::from(lot.count());
+        let has_tokens = |grant: &Grant| {
+            tokens += grant.cost().tokens() * u64::from(grant.count());
             tokens >= cost.tokens() + self.overdraft
         };
         match () {
-            () if self.counts_tokens && !self.lots.iter().any(has_tokens) => 0,
+            () if self.counts_tokens && !self.grants.iter().any(has_tokens) => 0,
             () if self.counts_slots => self.count.min(self.slots.saturating_sub(in_flight)),
             () => self.count,
         }
     }
 
-    /// A lot of one, for a call that goes beside so many of this process.
-    pub fn take(&mut self, cost: Cost, in_flight: u32) -> Option<Lot> {
+    /// A grant of one, for a call that goes beside so many of this process.
+    pub fn take(&mut self, cost: Cost, in_flight: u32) -> Option<Grant> {
         let permit = self.take_unused()?;
         self.overdraft = (self.overdraft + cost.tokens()).saturating_sub(permit.cost().tokens());
         self.fresh.iter_mut().zip([1, cost.prompt, cost.max_output]).for_each(|(sum, more)| *sum += f64::from(more));
@@ -99,10 +99,10 @@ impl Stock {
         Some(permit)
     }
 
-    pub fn take_unused(&mut self) -> Option<Lot> {
-        let permit = self.lots.front_mut()?.split_first();
-        if self.lots[0].count() == 0 {
-            self.lots.pop_front();
+    pub fn take_unused(&mut self) -> Option<Grant> {
+        let permit = self.grants.front_mut()?.split_first();
+        if self.grants[0].count() == 0 {
+            self.grants.pop_front();
         }
         self.count -= 1;
         Some(permit)
@@ -131,23 +131,33 @@ impl Stock {
         let size = |cost: Cost| cost.tokens() + SMALL_CALL;
         let is_alike = |cost| !self.counts_tokens || (size(head) / 2..=size(head) * 2).contains(&size(cost));
         let most = ((NEED * (1.0 + self.recent[0])) as usize).min(MOST_ASKED as usize);
-        let mut need = Permits::default();
-        for (_, cost) in waiting.take(most).take_while(|&(rank, cost)| rank == priority && is_alike(cost)) {
-            need = Permits { count: need.count + 1, cost: std::cmp::max_by_key(need.cost, cost, |cost| cost.tokens()) };
-        }
+        let alike = waiting.take(most).take_while(|&(rank, cost)| rank == priority && is_alike(cost));
+        let costs: Vec<_> = alike.map(|(_, cost)| cost).collect();
+        let mut need = Wanted { count: costs.len() as u32, cost: self.price(&costs) };
         need.count = need.count.saturating_sub(self.covers(head, in_flight));
 
         let target = if keeps_spares { ((self.recent[0] * SPARE.0) as u32).min(MOST_ASKED) } else { 0 };
         let usual = |sum: f64| (sum / self.recent[0]).round() as u32;
         let cost = Cost { prompt: usual(self.recent[1]), max_output: usual(self.recent[2]) };
-        Want { priority, need, spare: Permits { count: target.saturating_sub(self.count), cost } }
+        Want { priority, need, spare: Wanted { count: target.saturating_sub(self.count), cost } }
+    }
+
+    /// Where permits carry tokens, each must cover any of the calls. Elsewhere their sum should be true.
+    fn price(&self, costs: &[Cost]) -> Cost {
+        if self.counts_tokens {
+            return costs.iter().copied().max_by_key(|cost| cost.tokens()).unwrap_or_default();
+        }
+        let mean = |of: fn(&Cost) -> u32| {
+            costs.iter().map(|cost| u64::from(of(cost))).sum::<u64>() / costs.len().max(1) as u64
+        };
+        Cost { prompt: mean(|cost| cost.prompt) as u32, max_output: mean(|cost| cost.max_output) as u32 }
     }
 
     /// Lets go of the slots that it has no use for. Returns those that it keeps, and how many more it would like.
     pub fn trim_slots(&mut self, in_flight: u32, keeps_spares: bool) -> (u32, u32) {
         let useful = match keeps_spares && self.counts_slots {
             true => (self.peak_in_flight.max(in_flight.into()) * SLOT_MARGIN.0) as u32 + SLOT_MARGIN.1,
-            false => in_flight + self.lots.iter().map(Lot::slots).sum::<u32>(),
+            false => in_flight + self.grants.iter().map(Grant::slots).sum::<u32>(),
         };
         self.slots = self.slots.min(useful).max(in_flight);
         (self.slots, if keeps_spares { useful - self.slots } else { 0 })

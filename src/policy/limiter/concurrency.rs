@@ -5,26 +5,21 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{FORGET, Seconds, Ticket};
+use super::ledger::Ticket;
+use super::time::{FORGET, Seconds};
 
 /// The cap is dropped once this many probes have passed; a likely cap takes more, and is raised by each.
-const DISPROOF: (f64, f64) = (2.0, 4.0);
-/// A refused probe takes back this much of a pass.
-const REFUSAL_WEIGHT: f64 = 0.5;
+const DISPROOF: (u32, u32) = (2, 4);
 /// Refusals within a tenth under the cap lower it, this many times. More of them mean that it is not the cause.
 const LOWERINGS: u32 = 6;
 /// Refused probes before the cap is reported as a limit.
 const CONFIRMATIONS: u32 = 4;
 /// Each refused probe multiplies the wait for the next by this, but it is never longer than the cap has stood.
 const BACKOFF: f64 = 3.0;
-/// Dropped caps in a row double the cuts that go without one, this many times at most.
-const MOST_DOUBLINGS: u32 = 4;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Slots {
+pub struct Concurrency {
     cap: Option<Cap>,
-    dropped_in_a_row: u32,
-    cuts_to_skip: u32,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -37,7 +32,7 @@ struct Cap {
     /// How far the probe that is out goes above the base, less the attempts that have ended since it left: an answer
     /// on its way back has already freed its slot. Only a probe that keeps a margin proves anything by passing.
     margin: u32,
-    passes: f64,
+    passes: u32,
     refused_probes: u32,
     set_at: Seconds,
     refused_at: Seconds,
@@ -45,21 +40,20 @@ struct Cap {
     wait: Seconds,
 }
 
-impl Slots {
+impl Concurrency {
     pub fn cut(&mut self, now: Seconds, in_flight: u32, round: Seconds) {
-        self.cap = (in_flight > 0 && self.cuts_to_skip == 0).then_some(Cap {
+        self.cap = (in_flight > 0).then_some(Cap {
             lowerings_left: LOWERINGS,
             base: in_flight,
             most: in_flight,
             margin: 0,
-            passes: 0.0,
+            passes: 0,
             refused_probes: 0,
             set_at: now,
             refused_at: now,
             next_probe_at: now + round,
             wait: round,
         });
-        self.cuts_to_skip = self.cuts_to_skip.saturating_sub(1);
     }
 
     /// A later refusal of the cut's burst shows better how many the provider held.
@@ -78,18 +72,13 @@ impl Slots {
         if let Some(cap) = self.cap.as_mut().filter(|cap| cap.margin > 0 && now >= cap.next_probe_at) {
             cap.base += if is_likely { cap.margin } else { 0 };
             cap.most = cap.most.max(cap.base);
-            (cap.margin, cap.passes) = (0, cap.passes + 1.0);
+            cap.margin = 0;
+            cap.passes += 1;
         }
-        let is_dropped =
-            self.cap.take_if(|cap| cap.passes >= if is_likely { DISPROOF.1 } else { DISPROOF.0 }).is_some();
-        if is_dropped {
-            self.cuts_to_skip = (1 << self.dropped_in_a_row) - 1;
-            self.dropped_in_a_row = (self.dropped_in_a_row + 1).min(MOST_DOUBLINGS);
-        }
-        is_dropped
+        self.cap.take_if(|cap| cap.passes >= if is_likely { DISPROOF.1 } else { DISPROOF.0 }).is_some()
     }
 
-    /// Whether probes have borne the cap out so far that it is a likelier cause than a rate that also holds calls.
+    /// Whether probes have borne the cap out so far.
     pub fn is_likely(&self) -> bool {
         self.cap.is_some_and(|cap| cap.refused_probes >= CONFIRMATIONS / 2)
     }
@@ -109,7 +98,7 @@ impl Slots {
     /// While the cap is in doubt, each probe goes twice as far above the base.
     pub fn send(&mut self, now: Seconds, beside: u32, round: Seconds) {
         if let Some(cap) = self.cap.as_mut().filter(|cap| beside >= cap.most) {
-            cap.most += if cap.refused_probes < 2 { (cap.most - cap.base).max(1) } else { 1 + cap.base / 64 };
+            cap.most += if cap.refused_probes < 2 { (cap.most - cap.base).max(1) } else { 1 };
             cap.margin = cap.most - cap.base;
             cap.next_probe_at = now + round;
         }
@@ -135,17 +124,17 @@ impl Slots {
         let Some(cap) = self.cap.as_mut().filter(is_near) else { return false };
         if refused.sent_at >= cap.refused_at {
             cap.wait = (cap.wait * BACKOFF).min(now - cap.set_at).max(retry_after * BACKOFF).min(FORGET);
-            cap.passes = (cap.passes - REFUSAL_WEIGHT).max(0.0);
-            (cap.refused_probes, cap.refused_at) = (cap.refused_probes + 1, now);
+            cap.passes = 0;
+            cap.refused_probes += 1;
+            cap.refused_at = now;
         }
         if refused.beside < cap.base {
-            (cap.base, cap.lowerings_left) = (refused.beside, cap.lowerings_left - 1);
+            cap.base = refused.beside;
+            cap.lowerings_left -= 1;
         }
-        (cap.most, cap.margin) = (cap.base, 0);
+        cap.most = cap.base;
+        cap.margin = 0;
         cap.next_probe_at = now + cap.wait;
-        if cap.refused_probes >= CONFIRMATIONS {
-            self.dropped_in_a_row = 0;
-        }
         true
     }
 }

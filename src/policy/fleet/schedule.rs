@@ -1,32 +1,30 @@
 //! When a process reports next. Every reason to report can only bring that forward.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::{HEARTBEAT, MEMBER_LAPSES, span};
-use crate::policy::limiter::Seconds;
+use super::timing::{HEARTBEAT, MEMBER_LAPSES};
+use crate::policy::limiter::{Seconds, duration};
 
 /// With no permit in hand or asked for, a report only shows that the process lives. Two may go missing.
 const SIGN_OF_LIFE: Seconds = MEMBER_LAPSES * 0.3;
 /// Between reports that no call waits for.
 const SOON: Seconds = 0.05;
 
-pub struct Agenda {
+pub struct Schedule {
     posted_at: Instant,
     due: Option<Instant>,
     /// Since when a call has lacked a permit that nobody has asked for. The answer on its way may still bring one.
     pub lacking_since: Option<Instant>,
-    /// It does not ask for that one before.
-    pub ask_from: Instant,
     pub used_at: Instant,
 }
 
-impl Agenda {
+impl Schedule {
     pub fn new(now: Instant) -> Self {
-        Self { posted_at: now, due: None, lacking_since: None, ask_from: now, used_at: now }
+        Self { posted_at: now, due: None, lacking_since: None, used_at: now }
     }
 
     pub fn due(&self) -> Option<Instant> {
-        self.due.into_iter().chain(self.lacking_since.map(|since| since.max(self.ask_from))).min()
+        self.due.into_iter().chain(self.lacking_since).min()
     }
 
     pub fn by(&mut self, at: Instant) {
@@ -34,16 +32,16 @@ impl Agenda {
     }
 
     pub fn soon(&mut self) {
-        self.by(self.posted_at + span(SOON));
+        self.by(self.posted_at + duration(SOON));
     }
 
     pub fn within_heartbeat(&mut self) {
-        self.by(self.posted_at + const { Duration::from_millis((HEARTBEAT * 1e3) as u64) });
+        self.by(self.posted_at + duration(HEARTBEAT));
     }
 
     /// A process stays in touch for a while after its last call, so that it knows its share should the log fail.
     pub fn is_in_use(&self, now: Instant) -> bool {
-        now < self.used_at + span(MEMBER_LAPSES)
+        now < self.used_at + duration(MEMBER_LAPSES)
     }
 
     pub fn since_post(&self, now: Instant) -> Seconds {
@@ -51,8 +49,8 @@ impl Agenda {
     }
 
     pub fn post(&mut self, now: Instant) {
-        (self.lacking_since, self.ask_from) = (None, now);
-        self.due = self.is_in_use(now).then(|| now + span(SIGN_OF_LIFE));
+        self.lacking_since = None;
+        self.due = self.is_in_use(now).then(|| now + duration(SIGN_OF_LIFE));
         self.posted_at = now;
     }
 }

@@ -3,18 +3,16 @@
 //! A call also passes the process's own limiter, called `local` here. That one learns no rate from a refusal that the
 //! fleet hears of, or it would take its own part for the whole limit.
 
-mod reporting;
-
 use std::time::{Duration, Instant};
 
 use rand::Rng;
 use rustc_hash::FxHashMap;
 
-use super::agenda::Agenda;
+use super::permits::Permits;
 use super::replica::Replica;
 use super::report::{CircuitNews, News};
+use super::schedule::Schedule;
 use super::share::Share;
-use super::stock::Stock;
 use crate::policy::limiter::{
     Backlog, Cost, Hold, LONGEST_WAIT, Limiter, Limits, Reason, Seconds, Signals, TRIAL_EVERY, Ticket, Usage,
 };
@@ -28,29 +26,29 @@ pub struct Request {
     pub can_wait: bool,
 }
 
-enum Attempt {
+pub(super) enum Attempt {
     Leased { ticket: Ticket, admitted_at: Seconds },
-    OnShare(Ticket),
+    OnShare { cost: Cost, is_trial: bool },
 }
 
 pub struct Lease {
-    id: u32,
-    replica: Replica,
-    stock: Stock,
-    agenda: Agenda,
-    news: News,
+    pub(super) id: u32,
+    pub(super) replica: Replica,
+    pub(super) permits: Permits,
+    pub(super) schedule: Schedule,
+    pub(super) news: News,
     /// By the numbers of their local tickets. Kept here, so that a call outside a fleet carries nothing.
-    attempts: FxHashMap<u64, Attempt>,
+    pub(super) attempts: FxHashMap<u64, Attempt>,
     /// Attempts that went without a permit, to be paid for.
-    borrowed: u32,
+    pub(super) borrowed: u32,
     /// The priority of the calls that the fleet knows to be waiting here.
-    asked: Option<u32>,
-    held_by: Reason,
-    paused_until: Option<Instant>,
-    trial_at: Option<Instant>,
+    pub(super) asked: Option<u32>,
+    pub(super) held_by: Reason,
+    pub(super) paused_until: Option<Instant>,
+    pub(super) trial_at: Option<Instant>,
     /// The fleet's limits were reset, and `local` has yet to follow.
-    is_reset: bool,
-    share: Option<Box<Share>>,
+    pub(super) is_reset: bool,
+    pub(super) share: Option<Box<Share>>,
 }
 
 impl Lease {
@@ -58,8 +56,8 @@ impl Lease {
         Self {
             id,
             replica: Replica::new(now),
-            stock: Stock::default(),
-            agenda: Agenda::new(now),
+            permits: Permits::default(),
+            schedule: Schedule::new(now),
             news: News::default(),
             attempts: FxHashMap::default(),
             borrowed: 0,
@@ -81,57 +79,66 @@ impl Lease {
         rng: &mut impl Rng,
     ) -> Result<Ticket, Hold> {
         let (at, in_flight) = (self.replica.time(now), local.in_flight());
-        self.agenda.used_at = now;
+        self.schedule.used_at = now;
         self.share.take_if(|share| share.is_over(now));
         self.pass_on_reset(now, local);
         let pause = self.paused_until(now).map(|end| self.trial_at.map_or(end, |trial| trial.min(end)));
         // In a pause, the only permit that the fleet grants is the trial's.
-        if pause.is_some_and(|until| until > now) && self.stock.count() == 0 {
+        if pause.is_some_and(|until| until > now) && self.permits.count() == 0 {
+            // An alert that ends it may have been lost.
+            self.schedule.within_heartbeat();
             return Err(Hold { until: pause, reason: Reason::Pause });
         }
-        if let Some(share) = &mut self.share {
-            share.check(now, request.cost, in_flight)?;
+        if let Some(share) = &self.share {
+            share.check(now, in_flight, local.ceilings())?;
         }
-        self.stock.expire(at, &mut self.news.corrections);
-        let is_covered = self.stock.covers(request.cost, in_flight) > 0;
+        self.permits.expire(at, &mut self.news.corrections);
+        let is_covered = self.permits.covers(request.cost, in_flight) > 0;
         if !is_covered && !self.is_cut_off() && (request.can_wait || pause.is_some() || !self.may_borrow(local)) {
             if self.asked.is_none_or(|asked| request.priority < asked) {
-                self.agenda.lacking_since.get_or_insert(now);
+                self.schedule.lacking_since.get_or_insert(now);
             }
             return Err(Hold { until: None, reason: self.held_by });
         }
-        self.agenda.lacking_since = None;
+        self.schedule.lacking_since = None;
         let ticket = local.admit(now, request.cost, rng)?;
         self.trial_at = self.trial_at.map(|_| now + TRIAL_EVERY);
 
-        if let Some(paced) = self.share.as_mut().and_then(|share| share.take()) {
-            self.attempts.insert(ticket.number(), Attempt::OnShare(paced));
-        } else if let Some(permit) = is_covered.then(|| self.stock.take(request.cost, in_flight)).flatten() {
+        if let Some(share) = self.share.as_mut().filter(|share| share.is_cut_off()) {
+            share.send(now, request.cost);
+            self.attempts.insert(ticket.number(), Attempt::OnShare { cost: request.cost, is_trial: pause.is_some() });
+        } else if let Some(permit) = is_covered.then(|| self.permits.take(request.cost, in_flight)).flatten() {
             let limiter = &self.replica.fleet.limiter;
-            let beside = limiter.in_flight().saturating_sub(self.stock.slots()) + in_flight;
+            let beside = limiter.in_flight().saturating_sub(self.permits.slots()) + in_flight;
             let leased = limiter.issue(at, &permit, request.cost, beside, &mut self.news.corrections);
             let attempt = Attempt::Leased { ticket: leased, admitted_at: permit.admitted_at() };
             self.attempts.insert(ticket.number(), attempt);
-            if self.stock.is_running_low() {
-                self.agenda.soon();
+            if self.permits.is_running_low() {
+                self.schedule.soon();
             }
         } else {
             self.borrowed += 1;
-            self.agenda.soon();
+            self.schedule.soon();
         }
         Ok(ticket)
     }
 
     /// Follows `Limiter::accepted`.
     pub fn accepted(&mut self, ticket: &Ticket, signals: &Signals) {
-        if let Some(Attempt::Leased { ticket, .. }) = self.attempts.get(&ticket.number()) {
-            if self.news.accepted.is_none_or(|(latest, _)| latest.number() < ticket.number()) {
-                self.news.accepted = Some((*ticket, *signals));
+        match self.attempts.get(&ticket.number()) {
+            Some(Attempt::Leased { ticket, .. }) => {
+                if self.news.accepted.is_none_or(|(latest, _)| latest.number() < ticket.number()) {
+                    self.news.accepted = Some((*ticket, *signals));
+                }
+                if ticket.is_trial() || self.replica.fleet.limiter.is_news(signals) {
+                    self.schedule.soon();
+                }
             }
-            self.news.ends_block |= self.trial_at.is_some();
-            if self.news.ends_block || self.replica.fleet.limiter.is_news(signals) {
-                self.agenda.soon();
+            Some(Attempt::OnShare { is_trial: true, .. }) => {
+                self.paused_until = None;
+                self.trial_at = None;
             }
+            _ => {}
         }
     }
 
@@ -142,20 +149,26 @@ impl Lease {
                 local.forget(now, ticket, signals);
                 let pause = signals.retry_after.map(|wait| now + wait.min(LONGEST_WAIT));
                 self.paused_until = self.paused_until.max(pause);
+                if pause > Some(now + 2 * TRIAL_EVERY) {
+                    self.trial_at = Some(now + TRIAL_EVERY);
+                }
                 self.news.refused.push((leased, *signals, most));
-                self.stock.give_back(&mut self.news.corrections, |_| true);
+                self.permits.give_back(&mut self.news.corrections, |_| true);
             }
             on_share => {
                 local.refused(now, ticket, signals, most);
-                self.end(now, on_share, None);
+                self.end(on_share, Some(Usage::default()));
             }
         }
-        self.agenda.by(now);
+        self.schedule.by(now);
     }
 
     /// In place of `Limiter::forget`.
     pub fn forget(&mut self, now: Instant, ticket: Ticket, signals: &Signals, local: &mut Limiter) {
         local.forget(now, ticket, signals);
+        if let Some(Attempt::Leased { ticket, admitted_at }) = self.attempts.remove(&ticket.number()) {
+            self.news.corrections.take_back(admitted_at, &ticket);
+        }
         self.finished(now, &ticket, None);
     }
 
@@ -166,7 +179,7 @@ impl Lease {
         self.news.accepted = None;
         self.news.refused.clear();
         self.news.reset = true;
-        self.agenda.by(now);
+        self.schedule.by(now);
     }
 
     /// Call after `hear`: another process may have reset the fleet's limits.
@@ -182,8 +195,8 @@ impl Lease {
         if self.news.reset || self.is_cut_off() {
             return pause;
         }
-        // Permits in hand are paid for already.
-        let Some(calls) = ahead.calls.checked_sub(self.stock.count() as usize) else { return pause };
+        // Wanted in hand are paid for already.
+        let Some(calls) = ahead.calls.checked_sub(self.permits.count() as usize) else { return pause };
         let tokens = if calls == ahead.calls { ahead.tokens } else { 0 };
         let limiter = &self.replica.fleet.limiter;
         limiter.certain_wait(limiter.instant(self.replica.time(now)), cost, Backlog { calls, tokens }).max(pause)
@@ -191,32 +204,32 @@ impl Lease {
 
     /// As `Limiter::trial_at`. The fleet has one trial between all its processes.
     pub fn trial_at(&self, now: Instant) -> Option<Instant> {
-        self.trial_at.map(|at| if self.stock.count() > 0 { now } else { at.max(now) })
+        self.trial_at.map(|at| if self.permits.count() > 0 { now } else { at.max(now) })
     }
 
     /// Follows `Limiter::finished`.
     pub fn finished(&mut self, now: Instant, ticket: &Ticket, usage: Option<Usage>) {
         let attempt = self.attempts.remove(&ticket.number());
-        self.end(now, attempt, usage);
+        self.end(attempt, usage);
         // Another process may be waiting for the slot, and this one may be about to exit.
-        if self.stock.counts_slots && !self.keeps_spares() {
-            self.agenda.by(now);
+        if self.permits.counts_slots && !self.keeps_spares() {
+            self.schedule.by(now);
         } else {
-            self.agenda.within_heartbeat();
+            self.schedule.within_heartbeat();
         }
     }
 
     /// The fleet may know already that the provider is down.
     pub fn faulted(&mut self) {
-        self.agenda.soon();
+        self.schedule.soon();
     }
 
     pub fn tell(&mut self, now: Instant, news: CircuitNews) {
         self.news.circuit = Some(news);
         if matches!(news, CircuitNews::Opened { .. }) {
-            self.stock.give_back(&mut self.news.corrections, |_| true);
+            self.permits.give_back(&mut self.news.corrections, |_| true);
         }
-        self.agenda.by(now);
+        self.schedule.by(now);
     }
 
     /// The end of a pause that the provider asked for.
@@ -232,26 +245,26 @@ impl Lease {
         self.replica.fleet.limiter.was_accepted_lately(self.replica.time(now))
     }
 
-    fn end(&mut self, now: Instant, attempt: Option<Attempt>, usage: Option<Usage>) {
+    fn end(&mut self, attempt: Option<Attempt>, usage: Option<Usage>) {
         match (attempt, usage, &mut self.share) {
             (Some(Attempt::Leased { ticket, admitted_at }), Some(usage), _) => {
                 self.news.corrections.settle(admitted_at, &ticket, usage);
             }
-            (Some(Attempt::OnShare(ticket)), _, Some(share)) => share.finished(now, ticket, usage),
+            (Some(Attempt::OnShare { cost, .. }), Some(usage), Some(share)) => share.settle(cost, usage),
             _ => {}
         }
     }
 
     fn may_borrow(&self, local: &Limiter) -> bool {
         let fleet = &self.replica.fleet;
-        fleet.roster.waiting() == 0 && !self.stock.counts_slots && local.slots().is_none()
+        fleet.members.waiting() == 0 && !self.permits.counts_slots && local.slots().is_none()
     }
 
-    fn keeps_spares(&self) -> bool {
-        self.stock.is_busy() && self.replica.fleet.has_headroom()
+    pub(super) fn keeps_spares(&self) -> bool {
+        self.permits.is_busy() && self.replica.fleet.has_headroom()
     }
 
-    fn is_cut_off(&self) -> bool {
+    pub(super) fn is_cut_off(&self) -> bool {
         self.share.as_ref().is_some_and(|share| share.is_cut_off())
     }
 }

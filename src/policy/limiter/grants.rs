@@ -7,10 +7,13 @@ use std::time::{Duration, Instant};
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
-use super::{Cost, Hold, Limiter, NO_WAIT, Reason, Seconds, Signals, Ticket, Usage, duration, later};
+use super::admission::Limiter;
+use super::ledger::Ticket;
+use super::time::Seconds;
+use super::types::{Cost, Hold, Limits, Signals, Usage};
 
-/// A lot expires whole, so its permits are admitted within this time.
-const LOT_SPAN: Seconds = 0.2;
+/// A grant expires whole, so its permits are admitted within this time.
+const GRANT_SPAN: Seconds = 0.2;
 /// A permit for a waiting call is collected within this time, unless something has gone wrong.
 const MOST_LAG: Seconds = 0.1;
 /// A quota with less than this share left is scarce.
@@ -19,8 +22,8 @@ const PLENTY: f64 = 0.5;
 /// How admitted attempts turned out to differ from what they were admitted as.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Corrections {
-    /// By their numbers.
-    unsent: Vec<Range<u64>>,
+    /// By their numbers, with the weight of each.
+    unsent: Vec<(Range<u64>, f64)>,
     /// More or fewer tokens, by the second of admission.
     tokens: Vec<(u64, f64)>,
     /// The latest, as a sample.
@@ -29,14 +32,14 @@ pub struct Corrections {
 
 /// Attempts that were admitted in a row and at one cost, and are still to be sent.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Lot {
+pub struct Grant {
     first: Ticket,
     count: u32,
     /// For calls to come. They take no slots until they are sent.
     is_spare: bool,
 }
 
-impl Lot {
+impl Grant {
     pub fn count(&self) -> u32 {
         self.count
     }
@@ -47,6 +50,10 @@ impl Lot {
 
     pub fn is_spare(&self) -> bool {
         self.is_spare
+    }
+
+    pub fn is_trial(&self) -> bool {
+        self.first.is_trial
     }
 
     /// Of each.
@@ -61,26 +68,43 @@ impl Lot {
     pub fn split_first(&mut self) -> Self {
         let first = Self { count: 1, ..*self };
         self.first.number += 1;
-        self.first.burst += 1.0;
+        self.first.burst += self.first.weight as f32;
+        self.first.weight_before += self.first.weight;
         self.count -= 1;
         first
     }
 }
 
 impl Ticket {
+    pub fn is_trial(&self) -> bool {
+        self.is_trial
+    }
+
     pub fn number(&self) -> u64 {
         self.number
     }
 }
 
 impl Corrections {
-    pub fn give_back(&mut self, &Lot { first, count, .. }: &Lot) {
-        self.unsent.push(first.number..first.number + u64::from(count));
+    /// Each attempt that was not sent is gone over, so their number must be one that a process could have held.
+    pub fn count_unsent(&self) -> u64 {
+        let counts = self.unsent.iter().map(|(numbers, _)| numbers.end.saturating_sub(numbers.start));
+        counts.fold(0, u64::saturating_add)
+    }
+
+    pub fn give_back(&mut self, &Grant { first, count, .. }: &Grant) {
+        self.unsent.push((first.number..first.number + u64::from(count), first.weight));
         self.add_tokens(first.sent_at, -f64::from(first.ceiling_tokens) * f64::from(count));
     }
 
+    /// The attempt was sent, and refused for a reason of its own.
+    pub fn take_back(&mut self, admitted_at: Seconds, ticket: &Ticket) {
+        self.unsent.push((ticket.number..ticket.number + 1, ticket.weight));
+        self.add_tokens(admitted_at, -f64::from(ticket.ceiling_tokens));
+    }
+
     pub fn settle(&mut self, admitted_at: Seconds, ticket: &Ticket, usage: Usage) {
-        self.add_tokens(admitted_at, usage.input as f64 + usage.output as f64 - f64::from(ticket.ceiling_tokens));
+        self.add_tokens(admitted_at, usage.total() - f64::from(ticket.ceiling_tokens));
         self.usage = Some((ticket.cost, usage));
     }
 
@@ -93,10 +117,14 @@ impl Corrections {
 }
 
 impl Limiter {
-    /// Permits that are granted already still leave for about this long after a refusal is heard.
+    /// Wanted that are granted already still leave for about this long after a refusal is heard.
     pub fn with_lag(mut self, lag: Seconds) -> Self {
         self.ledger.lag = lag;
         self
+    }
+
+    pub fn ceilings(&self) -> Limits {
+        self.ceilings.given()
     }
 
     pub fn instant(&self, at: Seconds) -> Instant {
@@ -107,10 +135,10 @@ impl Limiter {
         instant.saturating_duration_since(self.created).as_secs_f64()
     }
 
-    /// Admits one attempt, and adds it to the last of the `lots` where it can.
+    /// Admits one attempt, and adds it to the last of the `grants` where it can.
     pub fn admit_to(
         &mut self,
-        lots: &mut Vec<Lot>,
+        grants: &mut Vec<Grant>,
         at: Seconds,
         cost: Cost,
         is_spare: bool,
@@ -120,39 +148,24 @@ impl Limiter {
         let admitted = self.admit(self.instant(at), cost, rng);
         self.ledger.in_flight = held.unwrap_or(self.ledger.in_flight);
         let ticket = admitted?;
-        let is_continued = |lot: &&mut Lot| {
-            let is_next = lot.first.number + u64::from(lot.count) == ticket.number;
-            is_next && (lot.cost(), lot.is_spare) == (cost, is_spare) && at - lot.admitted_at() < LOT_SPAN
+        let is_continued = |grant: &&mut Grant| {
+            let is_next = grant.first.number + u64::from(grant.count) == ticket.number;
+            is_next && (grant.cost(), grant.is_spare) == (cost, is_spare) && at - grant.admitted_at() < GRANT_SPAN
         };
-        match lots.last_mut().filter(is_continued) {
-            Some(lot) => lot.count += 1,
-            None => lots.push(Lot { first: ticket, count: 1, is_spare }),
+        match grants.last_mut().filter(is_continued) {
+            Some(grant) => grant.count += 1,
+            None => grants.push(Grant { first: ticket, count: 1, is_spare }),
         }
         Ok(())
     }
 
-    /// As `admit`, with the given rates as the only gate.
-    pub fn admit_by_rates(&mut self, now: Instant, cost: Cost) -> Result<Ticket, Hold> {
-        let (at, tokens) = (self.advance(now), self.ledger.most_tokens(cost));
-        let (reason, ready_at) = later(
-            (Reason::Requests, self.ceilings.calls_ready_at(at, 0)),
-            (Reason::Tokens, self.ceilings.tokens_ready_at(tokens)),
-        );
-        let wait = ready_at - at;
-        if wait > NO_WAIT {
-            return Err(Hold { until: Some(now + duration(wait)), reason });
-        }
-        let ticket = self.ledger.send(at, cost);
-        self.ceilings.send(&ticket);
-        Ok(ticket)
-    }
-
-    /// The ticket of a call that leaves `at` this time, `beside` so many others, on a lot's first permit.
-    pub fn issue(&self, at: Seconds, permit: &Lot, cost: Cost, beside: u32, to: &mut Corrections) -> Ticket {
+    /// The ticket of a call that leaves `at` this time, `beside` so many others, on a grant's first permit.
+    pub fn issue(&self, at: Seconds, permit: &Grant, cost: Cost, beside: u32, to: &mut Corrections) -> Ticket {
         let mut ticket = permit.first;
         // The limiter's reactions take as long to arrive as this permit did, so that is part of a round trip.
         ticket.sent_at = if permit.is_spare { at } else { ticket.sent_at.max(at - MOST_LAG) };
-        (ticket.cost, ticket.beside) = (cost, beside);
+        ticket.cost = cost;
+        ticket.beside = beside;
         ticket.ceiling_tokens = self.ledger.most_tokens(cost) as f32;
         to.add_tokens(permit.admitted_at(), f64::from(ticket.ceiling_tokens - permit.first.ceiling_tokens));
         ticket
@@ -165,38 +178,39 @@ impl Limiter {
 
     /// Whether a reply's headers should not wait for a routine report: they show the first quota, or a scarce one.
     pub fn is_news(&self, signals: &Signals) -> bool {
-        let quotas = [(signals.requests, self.advertised.rpm()), (signals.tokens, self.advertised.tpm())];
+        let known = self.advertised.limits();
+        let quotas = [(signals.requests, known.rpm), (signals.tokens, known.tpm)];
         quotas.into_iter().any(|(quota, known)| {
-            quota.is_some_and(|quota| (known.is_none() && !quota.daily) || quota.remaining < quota.limit * PLENTY)
+            quota.is_some_and(|quota| {
+                (known.is_none() && quota.per_minute().is_some()) || quota.remaining < quota.limit * PLENTY
+            })
         })
     }
 
     pub fn correct(&mut self, corrections: &Corrections) {
-        for number in corrections.unsent.iter().cloned().flatten() {
-            // Like a refused attempt, it was counted but not taken.
-            self.ledger.refusals += 1;
-            self.learned.withdraw(number);
+        for (numbers, weight) in &corrections.unsent {
+            for number in numbers.clone() {
+                self.ledger.count_not_taken(*weight);
+                self.learned.withdraw(number, *weight);
+            }
         }
-        corrections.tokens.iter().for_each(|&(second, tokens)| self.ceilings.add_tokens(second as f64, tokens));
-        corrections.usage.into_iter().for_each(|(cost, usage)| self.ledger.learn_usage(cost, usage));
+        for &(second, tokens) in &corrections.tokens {
+            self.ceilings.add_tokens(second as f64, tokens);
+        }
+        if let Some((cost, usage)) = corrections.usage {
+            self.ledger.learn_usage(cost, usage);
+        }
     }
 
     /// Takes the place of `finished`: a process's count, unlike a list of ends, is right again after a lost message.
     pub fn recount_slots(&mut self, before: u32, after: u32) {
-        (after..before).for_each(|_| self.learned.slots.finish());
+        (after..before).for_each(|_| self.learned.concurrency.finish());
         self.ledger.in_flight = self.ledger.in_flight.saturating_sub(before).saturating_add(after);
-    }
-
-    /// Ends a refused attempt whose lesson is another limiter's to learn.
-    pub fn forget(&mut self, now: Instant, ticket: Ticket, signals: &Signals) {
-        self.finished(now, ticket, None);
-        self.ceilings.settle(&ticket, 0.0);
-        self.advertised.observe(self.latest, &ticket, signals, &self.ledger);
     }
 
     /// The cap on attempts in flight, even one that is only being tried.
     pub fn slots(&self) -> Option<u32> {
-        self.ceilings.given().max_concurrent.into_iter().chain(self.learned.slots.cap()).min()
+        self.ceilings.given().max_concurrent.into_iter().chain(self.learned.concurrency.cap()).min()
     }
 
     pub fn was_accepted_lately(&self, at: Seconds) -> bool {
@@ -205,11 +219,7 @@ impl Limiter {
 
     /// Those admitted in about the second up to the last.
     pub fn recent_attempts(&self) -> f64 {
-        self.ledger.ticket(self.latest, Cost::default()).burst.into()
-    }
-
-    pub fn pause_began_at(&self) -> Seconds {
-        self.learned.pause.began_at()
+        self.ledger.burst
     }
 
     pub fn is_paused(&self, at: Seconds) -> bool {
