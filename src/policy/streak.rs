@@ -69,11 +69,12 @@ impl Streak {
         let is_overtaken = replies.newest_accepted > streak.first_attempt;
         let others_pass = is_overtaken && replies.newest_accepted > streak.replies.newest_accepted;
         let is_long = streak.length >= UNLUCKY;
+        let is_left_behind = is_overtaken && streak.length >= UNLUCKY - 1;
         let has_outlasted_limits = now >= streak.since + LIMIT_CLEARS;
         streak.length = streak.length.saturating_add(1);
         streak.replies = replies;
 
-        let teaches = !(is_only_one || (is_long && (is_overtaken || !refusal.others_wait)));
+        let teaches = !(is_only_one || is_left_behind || (is_long && !refusal.others_wait));
         let may_be_too_large = refusal.prompt_tokens >= LARGE_PROMPT && !has_outlasted_limits;
         let suspicion = match () {
             () if !is_long || may_be_too_large => Suspicion::None,
@@ -121,7 +122,7 @@ mod tests {
 
     #[test]
     fn two_such_calls_do_not_vouch_for_each_other_for_long() {
-        assert_eq!(judged("xo+xo+xo+xo+x", false, 20), "NNNpp");
+        assert_eq!(judged("xo+xo+xo+xo+x", false, 20), "NNnpp");
         assert_eq!(judged("xoxoxoxo+xox", false, 20), "NNNapa");
         assert_eq!(judged("xoxoxoxox", true, 20), "NNNAA");
     }

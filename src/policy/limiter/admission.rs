@@ -111,11 +111,7 @@ impl Limiter {
     /// A 429 ended the attempt, but says nothing of the lane's rate: it is that request's own, or a fleet's to learn.
     pub fn forget(&mut self, now: Instant, ticket: Ticket, signals: &Signals) {
         let now = self.end_refused(now, &ticket, signals);
-        self.learned.withdraw(ticket.number, ticket.weight);
-        // As a probe above the cap, it has not passed.
-        if self.learned.concurrency.is_probe(ticket.beside) {
-            self.learned.concurrency.absorbs(now, &ticket, 0.0);
-        }
+        self.learned.excuse(now, &ticket);
     }
 
     /// The attempt ended in any other way: an answer, a fault or an abort.
