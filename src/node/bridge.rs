@@ -31,7 +31,7 @@ struct Running {
 #[derive(Default)]
 pub struct Bridge {
     pub askings: Arc<Askings>,
-    placeholder: String,
+    placeholder: Arc<str>,
     is_traced: AtomicBool,
     is_closed: AtomicBool,
     inbox: Mutex<VecDeque<Command>>,
@@ -47,7 +47,7 @@ impl Bridge {
     pub fn open(wake: impl Fn() + Send + 'static) -> Result<Arc<Self>, String> {
         runtime::start()?;
         let random = || getrandom::u64().map_err(|error| error.to_string());
-        let placeholder = format!("string{:x}{:x}", random()?, random()?);
+        let placeholder = format!("string{:x}{:x}", random()?, random()?).into();
         let bridge = Arc::new(Self { placeholder, ..Self::default() });
         runtime::spawn(bridge.clone().run_commands());
         runtime::spawn(bridge.clone().announce_messages(wake));
@@ -55,7 +55,7 @@ impl Bridge {
     }
 
     /// Stands in a request for each long string that crosses apart from it. No user's text can guess it.
-    pub fn placeholder(&self) -> &str {
+    pub fn placeholder(&self) -> &Arc<str> {
         &self.placeholder
     }
 
