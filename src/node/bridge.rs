@@ -16,9 +16,11 @@ use super::message::Message;
 use super::outbox::{Delivery, Outbox};
 use crate::engine::{Code, Failure, Meta, runtime};
 
+type Starter = Box<dyn FnOnce(&Arc<Bridge>) + Send>;
+
 /// In the order in which JavaScript gave them, so that a call has started before it is cancelled.
 enum Command {
-    Start(Box<dyn FnOnce(&Arc<Bridge>) + Send>),
+    Start(Starter),
     Cancel { id: u32 },
     Reply { id: u32, number: f64 },
 }

@@ -21,7 +21,6 @@ pub struct Arrival {
     pub number: usize,
     /// Seconds since the provider was made.
     pub at: f64,
-    pub model: String,
     pub key: String,
     /// The last message.
     pub prompt: String,
@@ -69,7 +68,7 @@ impl Response {
 }
 
 pub struct Scripted {
-    script: Box<dyn Fn(&Arrival) -> BoxFuture<'static, Response> + Send + Sync>,
+    script: Box<Script>,
     started: Instant,
     arrivals: Mutex<Vec<Arrival>>,
     /// Requests that the client closed before their reply began.
@@ -111,7 +110,6 @@ impl Transport for Scripted {
         let arrival = Arrival {
             number: arrivals.len(),
             at: self.started.elapsed().as_secs_f64(),
-            model: body["model"].as_str().unwrap_or_default().into(),
             key: key.unwrap_or_default().into(),
             prompt: last_message.and_then(|message| message["content"].as_str()).unwrap_or_default().into(),
             is_stream: body["stream"] == true,
@@ -169,3 +167,5 @@ fn events(pieces: Vec<(f64, Piece)>) -> Body {
         }))
     }))
 }
+
+type Script = dyn Fn(&Arrival) -> BoxFuture<'static, Response> + Send + Sync;

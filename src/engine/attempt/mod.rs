@@ -6,4 +6,4 @@ mod stream;
 
 pub use error::AttemptError;
 pub use exchange::{Attempt, Content, Response};
-pub use stream::{Chunks, OpenStream};
+pub use stream::{Chunks, Finished, OpenStream};

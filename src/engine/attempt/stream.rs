@@ -35,6 +35,12 @@ enum Form {
     Verbatim { head: Head, unsent: Vec<u8>, usage: Option<TokenUsage> },
 }
 
+pub struct Finished {
+    pub usage: Option<TokenUsage>,
+    /// Its chunks put together.
+    pub completion: Option<String>,
+}
+
 impl OpenStream {
     pub(super) fn of_events(body: Body, reader: StreamReader) -> Box<Self> {
         Box::new(Self { body: Some(body), form: Form::Events(Box::new(reader)), end: None, secret: None })
@@ -119,8 +125,8 @@ impl OpenStream {
         self.end.is_some()
     }
 
-    /// The usage of a whole stream, and its chunks put together. None if it has not ended.
-    pub fn finish(self) -> Option<Result<(Option<TokenUsage>, Option<String>), AttemptError>> {
+    /// None if it has not ended.
+    pub fn finish(self) -> Option<Result<Finished, AttemptError>> {
         if let Err(error) = self.end? {
             return Some(Err(error.sent_with(self.secret)));
         }
@@ -128,8 +134,8 @@ impl OpenStream {
             runtime::spawn(async move { drop(tokio::time::timeout(LINGER, body.next()).await) });
         }
         Some(Ok(match self.form {
-            Form::Events(reader) => (reader.usage(), reader.completion()),
-            Form::Verbatim { usage, .. } => (usage, None),
+            Form::Events(reader) => Finished { usage: reader.usage(), completion: reader.completion() },
+            Form::Verbatim { usage, .. } => Finished { usage, completion: None },
         }))
     }
 

@@ -21,6 +21,7 @@ use crate::engine::report::CallTiming;
 use crate::engine::runtime::now;
 use crate::wire::prompt_cache::Fingerprint;
 
+#[expect(clippy::large_enum_variant, reason = "most replies are answers, which a box would only cost")]
 pub enum Reply {
     /// Also where a provider has answered a request for a stream whole.
     Answer(Answer),

@@ -8,7 +8,7 @@ use super::launch::Sent;
 use super::reply::{Failed, Meta, Source};
 use super::state::Call;
 use super::{settle, stored, verdict};
-use crate::engine::attempt::{AttemptError, Chunks, OpenStream};
+use crate::engine::attempt::{AttemptError, Chunks, Finished, OpenStream};
 use crate::engine::failure::{Code, Failure};
 use crate::engine::report::StreamCount;
 use crate::engine::runtime::now;
@@ -106,9 +106,9 @@ impl ReplyStream {
         let Self { mut call, mut sent, stream, request_id, first_content, .. } = *self;
         let (now, index) = (now(), sent.candidate);
         let end = stream.finish();
-        let reported = end.as_ref().and_then(|end| end.as_ref().ok()?.0);
+        let reported = end.as_ref().and_then(|end| end.as_ref().ok()?.usage);
         call.record.pay(sent.bill.settle(reported.as_ref()));
-        let (usage, completion) = match end {
+        let Finished { usage, completion } = match end {
             Some(Ok(whole)) => whole,
             Some(Err(error)) => return Err(Box::pin(break_off(&mut call, sent, error, request_id)).await),
             None => {

@@ -153,7 +153,8 @@ mod tests {
 
     #[test]
     fn reads_count_for_a_while_once_nothing_else_explains_three_refusals() {
-        let quota = |counts, remaining| Some(Quota { counts, limit: 1e5, remaining, reset: None, daily: false });
+        let quota =
+            |counts, remaining| Some(Quota { counts, limit: 1e5, remaining, reset: None, period: Quota::MINUTE });
         let tokens = |remaining| Signals { tokens: quota(Counts::InputTokens, remaining), ..Signals::default() };
         let no_requests = Signals { requests: quota(Counts::Requests, 0.0), ..tokens(5000.0) };
         for (signals, has_given_tpm, expected) in [
