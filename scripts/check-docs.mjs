@@ -1,7 +1,8 @@
-// Checks the docs: every JavaScript and TypeScript sample against the package's types, and every relative link.
+// Checks the docs: every JavaScript and TypeScript sample against the package's types, and every relative link,
+// which must also work in the installed package.
 import { spawnSync } from 'node:child_process'
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { dirname, join, sep } from 'node:path'
 import { fileURLToPath } from 'node:url'
 
 const ROOT = fileURLToPath(new URL('..', import.meta.url))
@@ -45,6 +46,11 @@ function anchorsOf(page) {
   return anchors
 }
 
+/** npm adds the first two by itself. @type {string[]} */
+const SHIPPED = ['README.md', 'LICENSE', ...JSON.parse(read('package.json')).files]
+/** @param {string} file */
+const isShipped = (file) => SHIPPED.some((path) => `${file.replaceAll(sep, '/')}/`.startsWith(`${path}/`))
+
 /** @param {string} page @returns {string[]} */
 function brokenLinks(page) {
   const prose = proseOf(page).replace(/`.*?`/g, '')
@@ -55,6 +61,7 @@ function brokenLinks(page) {
     const target = path ? join(dirname(page), path) : page
     const place = `${page}:${lineAt(prose, match.index)}`
     if (!existsSync(join(ROOT, target))) return `${place}: no such file: ${link}`
+    if (!isShipped(target)) return `${place}: not among the files of package.json: ${link}`
     if (anchor && target.endsWith('.md') && !anchorsOf(target).has(anchor)) return `${place}: no such heading: ${link}`
     return []
   })
@@ -94,7 +101,7 @@ function typeErrors() {
 }
 
 const docs = readdirSync(join(ROOT, 'docs')).flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : []))
-const pages = process.argv.length > 2 ? process.argv.slice(2) : ['README.md', 'examples/README.md', ...docs]
+const pages = process.argv.length > 2 ? process.argv.slice(2) : ['README.md', 'examples/README.md', 'bench/README.md', ...docs]
 rmSync(SCRATCH, { recursive: true, force: true })
 const samples = pages.map(writeSamples).reduce((sum, count) => sum + count)
 const problems = [...pages.flatMap(brokenLinks), ...typeErrors()]
