@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
 import { ProtectedClient } from 'llm-breakwater'
+import { postThrough } from './support/formats.mjs'
 import { failureOf, held, messages, request, several, startMock, times } from './support/setup.mjs'
 
 const LOCATION = '/v1/projects/p/locations/eu'
@@ -43,6 +44,23 @@ test('one entry serves Claude and other models, unless `api` is given', async (t
     const { mock, client } = await cloud(t, 'bedrock', { api })
     for (const model of ['anthropic.claude-haiku-4-5', 'qwen', 'anthropic.claude-haiku-4-5']) await client.chatCompletion(messages, model)
     assert.deepEqual(mock.requests.map((sent) => sent.api), expected)
+  }
+})
+
+test('a cloud is probed with a model that it maps, and else not at all', async (t) => {
+  for (const [models, expected] of [[undefined, []], [{ any: 'claude-sonnet-5' }, [`${CLAUDE_ON_VERTEX}:rawPredict`]]]) {
+    const { mock, client } = await cloud(t, 'vertex', { models })
+    assert.equal((await client.checkHealth())[0].health, models ? 'healthy' : 'unknown')
+    assert.deepEqual(mock.requests.map(({ path }) => path), expected)
+  }
+})
+
+test('Responses go as they are where a cloud serves them, and else are translated', async (t) => {
+  for (const [provider, model, api] of [['bedrock', 'openai.gpt-5', 'responses'], ['bedrock', 'anthropic.claude-sonnet-5', 'messages'], ['vertex', 'google/gemini-3-pro', 'chat']]) {
+    const { mock, client } = await cloud(t, provider)
+    const response = await (await postThrough(client, 'responses', { model, input: 'hi' })).json()
+    assert.equal(response.output.at(-1).content[0].text, 'echo: hi')
+    assert.deepEqual(mock.requests.map((sent) => sent.api), [api])
   }
 })
 

@@ -154,7 +154,14 @@ pub async fn check_health(provider: &Arc<Provider>, observer: &Arc<dyn Observer>
         let routes = &provider.state.lock().routes;
         routes.iter().rfind(|route| route.section.is_none()).and_then(|route| route.model.clone())
     };
-    let model = provider.config().model.clone().or_else(last_used);
+    let config = provider.config();
+    let model = config.model.clone().or_else(last_used);
+    // A cloud's list of models may be missing, or be no sign of the one that calls will name.
+    let is_cloud = config.dialect.profile.cloud.is_some();
+    let model = model.or_else(|| config.models.values().min().filter(|_| is_cloud).map(|model| model.as_str().into()));
+    if model.is_none() && is_cloud {
+        return;
+    }
     let route = provider.route(RouteName { model: model.as_deref(), section: None });
     let probe = Probe {
         provider: provider.clone(),
