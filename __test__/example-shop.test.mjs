@@ -7,9 +7,10 @@ test('the demo answers every customer through a rush and an outage, and ends', a
   const { code, stdout, stderr } = await startExample(t, 'shop').ended
   assert.deepEqual([code, stderr], [0, ''])
   const [rush] = stdout.match(/A rush[^]*An outage/)
-  const [answered, shed] = ['provider', 'fallback'].map((source) => Number(rush.match(`(\\d+) from the ${source}`)?.[1]))
-  // The limits allow 80 calls a second for 5 s, besides what the providers take at once.
-  assert.ok(answered >= 400 && shed > 0 && answered + shed === 800, rush)
+  const count = (source) => Number(rush.match(`(\\d+) from the ${source}`)?.[1] ?? 0)
+  // The limits allow 80 calls a second for 5 s. A starved machine sends the rush more slowly, and then more fit.
+  assert.ok(count('provider') >= 400, rush)
+  assert.equal(count('provider') + count('fallback'), 800, rush)
   assert.match(stdout, /circuit open[^]*circuit half-open[^]*circuit closed[^]*successRate/)
   assert.match(stdout, /\d+ from the cache/)
   assert.match(stdout, /\d+ from the fallback/)
