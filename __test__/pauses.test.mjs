@@ -3,10 +3,11 @@ import assert from 'node:assert/strict'
 import { describe, test } from 'node:test'
 import { ProtectedClient } from 'llm-breakwater'
 import { assertAnswered, fleetTest, mockFor, redisFor, startFleet, until as eventually } from './support/fleet.mjs'
-import { failureOf, outcomeOf, request, several, single, statusOf, until } from './support/setup.mjs'
+import { failureOf, messages, outcomeOf, request, several, single, statusOf, until } from './support/setup.mjs'
 
 const DAY = { status: 429, headers: { 'retry-after': '86400' } }
 const SOON = { deadline: 10_000 }
+const epochIn = (seconds) => Math.ceil(Date.now() / 1000) + seconds
 const OPTIONS = { concurrency: true, timeout: 60_000 }
 
 describe('a long pause', OPTIONS, () => {
@@ -67,5 +68,33 @@ describe('a long pause', OPTIONS, () => {
     await members[1].resetLimits()
     await eventually(async () => !(await isPaused(members[0])))
     assertAnswered(await Promise.all(members.map((member) => member.call(SOON))))
+  })
+})
+
+describe('a time since 1970', OPTIONS, () => {
+  for (const [unit, factor] of [['seconds', 1], ['milliseconds', 1000]]) {
+    test(`is read as one in Retry-After, in ${unit}`, async (t) => {
+      const { client, mock } = await single(t)
+      const end = epochIn(2)
+      mock.script({ status: 429, headers: { 'retry-after': String(end * factor) } })
+      assert.equal(await outcomeOf(client.chatCompletion(request, SOON)), 'echo: hi')
+      assert.ok(Date.now() >= end * 1000 - 50)
+    })
+
+    test(`is read as one in a reset header, in ${unit}`, async (t) => {
+      const { client, mock } = await single(t)
+      const reset = String(epochIn(1) * factor)
+      const limit = { 'x-ratelimit-limit-requests': '600', 'x-ratelimit-remaining-requests': '0' }
+      mock.script({ status: 429, headers: { ...limit, 'x-ratelimit-reset-requests': reset } })
+      assert.equal(await outcomeOf(client.chatCompletion(request, SOON)), 'echo: hi')
+    })
+  }
+
+  test('that is past, or far beyond any plan, is ignored', async (t) => {
+    for (const value of [epochIn(-3600), 99_999_999, 9e15]) {
+      const { client, mock } = await single(t)
+      mock.script({ status: 429, headers: { 'retry-after': String(value) } })
+      assert.equal(await client.chatCompletion(messages, undefined, SOON), 'echo: hi', `${value}`)
+    }
   })
 })
