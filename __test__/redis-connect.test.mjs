@@ -12,6 +12,14 @@ import { fleetTest, startFleet, startMember, until } from './support/fleet.mjs'
 
 const optionsFor = (mock, redis) => ({ ...mock.endpoint, redis, limits: { maxConcurrent: 1 } })
 
+async function assertSharesSpend(t, options) {
+  const [payer, reader] = await startFleet(t, 2, { ...options, price: { input: 1e6, output: 1e6 } })
+  for (const id of ['a', 'b}', '{c}']) {
+    const { cost } = await payer.call({ tenant: { id, budget: { month: 1000 } } })
+    assert.equal((await reader.spend({ tenant: id })).month, cost)
+  }
+}
+
 /** An authority, and its certificate for 127.0.0.1. */
 function certificates(t) {
   const cwd = mkdtempSync(join(tmpdir(), 'llm-breakwater-tls-'))
@@ -36,6 +44,7 @@ describe('connecting to Redis', { concurrency: 2 }, () => {
     const members = await startFleet(t, 2, optionsFor(mock, [nodes[0].url, nodes[1].url]))
     await assertSharesOneSlot(members, mock)
     mock.set({ latency: 0 })
+    await assertSharesSpend(t, optionsFor(mock, [nodes[0].url]))
     const callEachModel = () =>
       Promise.all(Array.from({ length: 50 }, (_, n) => members[0].call({ request: { model: `model-${n}` } })))
     assertAnswered(await callEachModel())
@@ -67,11 +76,13 @@ describe('connecting to Redis', { concurrency: 2 }, () => {
   fleetTest('the commands that the docs list are all that a user needs', async (t) => {
     const [redis, mock] = await Promise.all([redisFor(t), mockFor(t)])
     const commands = '+evalsha +script|load +time +lrange +rpush +rpop +lset +ltrim +pexpire +publish +subscribe'
-    const user = `app on >secret ~llm-breakwater:* &llm-breakwater:* ${commands}`
+    const forSpend = '+get +incrbyfloat +hgetall +hset +hdel'
+    const user = `app on >secret ~llm-breakwater:* &llm-breakwater:* ${commands} ${forSpend}`
     await redis.cli('acl', 'setuser', ...user.split(' '))
     const members = await startFleet(t, 2, optionsFor(mock, `redis://app:secret@127.0.0.1:${redis.port}`))
     await assertSharesOneSlot(members, mock)
     await assertSharesOneSlot(members, mock)
+    await assertSharesSpend(t, optionsFor(mock, `redis://app:secret@127.0.0.1:${redis.port}`))
     assert.doesNotMatch(JSON.stringify(members.map(({ events }) => events)), /refused|does not let/)
     await until(async () => (await redis.cli('pubsub', 'channels')) === 'llm-breakwater:v2:alerts')
   })

@@ -162,6 +162,14 @@ impl WaitList {
         self.0.lock().remove(&position);
     }
 
+    /// Those of one tenant at one priority.
+    pub fn wake_tenant_of(&self, Position { priority, tenant, .. }: Position) {
+        let list = &mut *self.0.lock();
+        let own: Vec<_> = list.range(Position::all_of(priority, tenant)).map(|(&position, _)| position).collect();
+        let waiters: Vec<_> = own.iter().filter_map(|position| list.remove(position)).collect();
+        wake_in_turns(waiters.into_iter().map(|waiter| (waiter, Wake::LookAgain)));
+    }
+
     /// The most urgent first, so that it gets a half-open circuit's trial.
     pub fn wake_all(&self) {
         let waiters = std::mem::take(&mut *self.0.lock());

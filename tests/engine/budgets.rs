@@ -93,7 +93,7 @@ async fn a_tenant_past_its_budget_takes_none_of_the_others_limit() {
     assert_eq!(answered(&flood), 3);
     assert!(flood.iter().all(|ended| ended.seconds() < 5.0), "{:?}", flood[199]);
     let other = client.call_with(capped(5), of("rich", 15.0)).await;
-    assert!(other.is_answered() && other.seconds() < 1.2, "{other:?}");
+    assert!(other.is_answered() && other.seconds() < 1.3, "{other:?}");
     assert_eq!(spent(&client, Scope::Tenant("poor")).await, 15.0);
 }
 

@@ -81,13 +81,13 @@ async fn a_token_limit_is_shared_in_tokens_and_a_small_call_passes_a_large_one()
 
 #[tokio::test(start_paused = true)]
 async fn slots_are_shared_by_time_in_flight() {
-    let provider = Scripted::new(|arrival| Response::answer().after(if arrival.prompt == "slow" { 5.0 } else { 0.5 }));
+    let provider = Scripted::new(|arrival| Response::answer().after(if arrival.prompt == "slow" { 10.0 } else { 1.0 }));
     let limits = Limits { max_concurrent: Some(4), ..Limits::default() };
     let config = ClientConfig { deadline: secs(1e6), ..ClientConfig::default() };
     let client = TestClient::with_limits(config, &[&provider], limits);
-    let _calls = [flood(&client, 70, "slow", of("slow", 1.0)), flood(&client, 500, "quick", of("quick", 1.0))];
+    let _calls = [flood(&client, 40, "slow", of("slow", 1.0)), flood(&client, 300, "quick", of("quick", 1.0))];
     sleep(100.0).await;
-    let slow = 5.0 * sent(&provider, "slow", 0.0, 100.0) / 400.0;
+    let slow = 10.0 * sent(&provider, "slow", 0.0, 100.0) / 400.0;
     assert!((0.45..0.62).contains(&slow), "the slow tenant held {slow} of the slots");
 }
 

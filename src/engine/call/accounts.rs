@@ -7,6 +7,8 @@ use super::context::Context;
 use crate::engine::spend::{Account, Hold, Scope};
 use crate::policy::budget::Budget;
 
+pub const TENANTS: &str = "the tenant's";
+
 /// Of a call to which some budget applies.
 #[derive(Default)]
 pub struct Budgeting {
@@ -38,7 +40,7 @@ pub struct Charged {
 pub fn charged(context: &Context, candidate: &Candidate) -> Vec<Charged> {
     let (options, provider) = (&context.given.options, candidate.provider.config());
     let scopes = [
-        options.tenant_id().map(|id| (Scope::Tenant(id), options.tenant_budget().copied(), "the tenant's")),
+        options.tenant_id().map(|id| (Scope::Tenant(id), options.tenant_budget().copied(), TENANTS)),
         Some((Scope::Provider(&provider.name), provider.budget, "its")),
         Some((Scope::Total, context.config().budget, "the client's")),
     ];

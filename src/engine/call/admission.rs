@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use super::affordable::rule_out_spent;
 use super::context::Context;
 use super::errors;
 use super::state::Call;
@@ -37,6 +38,9 @@ pub async fn admit(call: &mut Call) -> Outcome<Box<Admitted>> {
         waiting.wait.until(waiting.until).await;
         if let Some(admitted) = wake(call, &waiting)? {
             return Ok(admitted);
+        }
+        if call.budgeting.is_some() {
+            rule_out_spent(call);
         }
     }
 }

@@ -1,8 +1,9 @@
 //! Holds a call to its budgets. An attempt reserves only once a lane has admitted it, so calls that merely wait in
 //! line keep no money from others.
 
-use super::accounts::{Charged, charged};
+use super::accounts::{Charged, TENANTS, charged};
 use super::admission::{Listed, ensure_running, line_up};
+use super::affordable::{Refusal, Room, amount, check, failure, is_free, rule_out_spent};
 use super::errors;
 use super::state::Call;
 use crate::engine::failure::{Code, Failure, Outcome};
@@ -11,26 +12,16 @@ use crate::engine::runtime::{now, offload};
 use crate::engine::spend::Hold;
 use crate::policy::budget::{Claim, Denial};
 use crate::policy::shedding::WaitReason;
-use crate::wire::{Operation, most_tokens};
+use crate::wire::most_tokens;
 
 /// Weighing a prompt takes about this many times as long as parsing it.
 const EFFORT: usize = 8;
-/// For a call that could not wait for reservations to end, which may be at any moment.
-const RETRY_AFTER_MILLIS: f64 = 1000.0;
-
-/// A denial, and whose budget gave it.
-type Refusal = (Denial, &'static str);
-
-/// Before each admission: rules out the providers that are known to be past a budget, and waits for reservations that
-/// have held the call back.
+/// Before each admission: waits for the reservations that have held the call back, or are known to be in its way.
 pub async fn before_admission(call: &mut Call) -> Outcome<()> {
     weigh_prompt(call).await;
-    for index in 0..call.candidates.len() {
-        if let Some(failure) = (!call.plan.is_ruled_out(index)).then(|| check(call, index).err()).flatten() {
-            call.rule_out(index, failure);
-        }
-    }
-    let held_at = call.budgeting.as_mut().and_then(|budgeting| budgeting.held_at.take());
+    rule_out_spent(call);
+    let held_at =
+        call.budgeting.as_mut().and_then(|budgeting| budgeting.held_at.take()).or_else(|| known_held_at(call));
     match held_at.filter(|&index| !call.plan.is_ruled_out(index)) {
         Some(index) => wait(call, index).await,
         None => Ok(()),
@@ -48,7 +39,12 @@ pub async fn reserve(call: &mut Call, index: usize, is_hedge: bool) -> Option<Ve
         Ok(holds) => return Some(holds),
         Err(_) if is_hedge => {}
         Err((Denial::Reserved, _)) => call.budgeting.as_mut()?.held_at = Some(index),
-        Err(refusal) => call.rule_out(index, failure(call, index, refusal)),
+        Err(refusal) => {
+            call.rule_out(index, failure(call, index, refusal));
+            // Each of those in line would otherwise use up a turn to learn the same.
+            let (waiting, position) = (&call.context.client.services.waiting, call.context.position);
+            if refusal.1 == TENANTS { waiting.wake_tenant_of(position) } else { waiting.wake_all() }
+        }
     }
     None
 }
@@ -60,55 +56,19 @@ pub fn stop_batch_if_spent(call: &Call, failure: &mut Failure) {
     }
 }
 
+/// The candidate that the call would go to first, if other calls' reservations leave no room there.
+fn known_held_at(call: &Call) -> Option<usize> {
+    let admits = |index: usize| call.candidates[index].route(&call.context).state.lock().admits(false);
+    let first = (0..call.candidates.len()).find(|&index| call.plan.is_ready(index) && admits(index))?;
+    (check(call, first).ok()? == Room::Reserved).then_some(first)
+}
+
 async fn weigh_prompt(call: &mut Call) {
     let Some(budgeting) = call.budgeting.as_mut().filter(|budgeting| budgeting.prompt_tokens.is_none()) else { return };
     let request = call.context.given.request.clone();
     let recalled = call.context.recall.as_ref().map_or(0, |recall| recall.size() as u64 / 3);
     budgeting.prompt_tokens =
         Some(recalled + offload(request.size() * EFFORT, move || most_tokens(request.json())).await);
-}
-
-/// The most that an attempt should cost. None without a price.
-fn amount(call: &Call, index: usize) -> Option<f64> {
-    let (context, candidate) = (&call.context, &call.candidates[index]);
-    let (request, config) = (&context.given.request, candidate.provider.config());
-    let price = config.prices.of(candidate.model(request))?;
-    let output = match request.operation() {
-        // Nothing tells what it will cost, so it needs only that something is left.
-        Operation::Verbatim => return Some(price.input / 1e6),
-        Operation::Embeddings => 0,
-        Operation::Chat => {
-            config.dialect.max_output(request).map_or_else(|| candidate.lane(context).usual_output(), u64::from)
-        }
-    };
-    let choices = request.field("n").and_then(|n| n.parse().ok()).unwrap_or(1.0_f64).clamp(1.0, 1e6);
-    let mut prompt = call.budgeting.as_ref()?.prompt_tokens?;
-    if let Some(shortened) = candidate.history().and_then(|history| history.shortened.as_ref()) {
-        prompt = (prompt * shortened.request.size() as u64).div_ceil(request.size().max(1) as u64);
-    }
-    Some((prompt as f64 * price.input.max(price.cache_write) + output as f64 * choices * price.output) / 1e6)
-}
-
-/// A list of files or models costs nothing, and must stay in reach.
-fn is_free(call: &Call) -> bool {
-    let request = &call.context.given.request;
-    request.operation() == Operation::Verbatim && request.model().is_none()
-}
-
-fn check(call: &Call, index: usize) -> Outcome<()> {
-    let candidate = &call.candidates[index];
-    for Charged { account, budget, owner } in charged(&call.context, candidate) {
-        let Some(budget) = budget.filter(|_| !is_free(call)) else { continue };
-        let Some(amount) = amount(call, index) else {
-            let what =
-                format!("has no price for this call's model, and {owner} budget needs one: give it price or prices");
-            return Err(Failure::at(candidate.provider.name(), Code::Invalid, what));
-        };
-        if let Some(denial) = account.check(&budget, amount).err().filter(|&denial| denial != Denial::Reserved) {
-            return Err(failure(call, index, (denial, owner)));
-        }
-    }
-    Ok(())
 }
 
 /// What is `in_hand` for another candidate is used where it is enough.
@@ -151,26 +111,4 @@ async fn wait(call: &mut Call, index: usize) -> Outcome<()> {
         (None, _) => {}
     }
     Ok(())
-}
-
-fn failure(call: &Call, index: usize, (denial, owner): Refusal) -> Box<Failure> {
-    let (why, retry_after) = match denial {
-        Denial::Spent { period, lasts } => {
-            (format!("for the {} has too little left", period.name()), Some(lasts as f64))
-        }
-        Denial::NeverFits { period } => (
-            format!("for the {} is less than this one call may cost; raise it, or lower the token cap", period.name()),
-            None,
-        ),
-        Denial::Reserved => {
-            ("is reserved by other calls, and this one cannot wait for them".into(), Some(RETRY_AFTER_MILLIS))
-        }
-    };
-    let mut failure = Failure::at(
-        call.candidates[index].provider.name(),
-        Code::Budget,
-        format!("was not called: {owner} budget {why}"),
-    );
-    failure.retry_after = retry_after;
-    failure
 }

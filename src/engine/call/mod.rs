@@ -3,6 +3,7 @@
 
 mod accounts;
 mod admission;
+mod affordable;
 mod bill;
 mod budget;
 mod candidate;

@@ -15,7 +15,7 @@ pub enum Unit {
     UsedTokens,
     /// The prompt or the cap on the answer, whichever is larger.
     ReservedTokens,
-    /// Time in flight.
+    /// Seconds in flight, and at least one.
     Slots,
 }
 
@@ -42,7 +42,7 @@ impl Unit {
         match self {
             Self::Calls | Self::ReservedTokens => 0.0,
             Self::UsedTokens => output_tokens as f64 / TOKENS_TO_A_CALL,
-            Self::Slots => in_flight.as_secs_f64(),
+            Self::Slots => (in_flight.as_secs_f64() - 1.0).max(0.0),
         }
     }
 
