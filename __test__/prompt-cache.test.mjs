@@ -83,6 +83,21 @@ test('a tool loop in Responses gets marks that a strict Claude takes, and Messag
   assert.deepEqual(mock.requests.slice(4).map(marksIn), [0, 0])
 })
 
+test("a stream's first event tells how much Claude has cached, so what lay past the mark keeps no session", async (t) => {
+  const { a, b, client } = await speaking(t, ['messages', 'messages'])
+  const rules = said('system', 2000)
+  const ask = async (messages, options) => {
+    const stream = await client.chatCompletion({ messages, stream: true }, options)
+    await stream.finalCompletion()
+    return stream.meta.provider
+  }
+  for (const mock of [a, b]) mock.set({ promptCache: true })
+  for (const name of ['a', 'a', 'b']) await ask([rules, said('user', 10)], { providers: [name] })
+  a.script(503)
+  const messages = [rules, said('user', 3000)]
+  assert.deepEqual([await ask(messages), await ask([...messages, said('assistant', 10), said('user', 10)])], ['b', 'a'])
+})
+
 test('a host that refuses the marks is asked again without them', async (t) => {
   const { mock, client } = await claude(t)
   const refusal = { status: 400, error: { message: 'system.0.cache_control: Extra inputs are not permitted' } }

@@ -142,7 +142,7 @@ impl LongPrompt {
         }
     }
 
-    /// The answer has begun, so its prompt can be read from the cache. A stream has no `usage` yet.
+    /// The answer has begun, so its prompt can be read from the cache. A stream may have no `usage` yet.
     pub fn responded(&mut self, context: &Context, candidate: &Candidate, reply: Responded, now: Instant) {
         let Responded { index, sent, sent_at, usage } = reply;
         if let Some(Warmth { lane, .. }) = self.warmth(context, candidate, now) {

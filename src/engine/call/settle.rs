@@ -28,8 +28,11 @@ pub struct Received {
 pub fn responded(call: &mut Call, sent: &Sent, content: &Content, now: Instant) {
     sent.permit.answered(now);
     if let Some(prompt) = &mut call.prompt {
-        let usage = if let Content::Whole(answer) = content { answer.usage.as_ref() } else { None };
-        let reply = Responded { index: sent.candidate, sent: &sent.prepared, sent_at: sent.at, usage };
+        let usage = match content {
+            Content::Whole(answer) => answer.usage,
+            Content::Stream(stream) => stream.usage_so_far().0.filter(|usage| usage.input > 0),
+        };
+        let reply = Responded { index: sent.candidate, sent: &sent.prepared, sent_at: sent.at, usage: usage.as_ref() };
         prompt.responded(&call.context, &call.candidates[sent.candidate], reply, now);
     }
     repair::passed(call, sent.candidate, &sent.prepared, now);
