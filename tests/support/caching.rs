@@ -53,7 +53,8 @@ impl Default for Spec {
 pub struct Books {
     /// In tokens of plain input.
     pub billed: f64,
-    pub refused: usize,
+    /// The time of each 429.
+    pub refused: Vec<f64>,
     /// The time of each request that was taken, its marks, and the tokens that its limit counted.
     pub served: Vec<(f64, usize, f64)>,
 }
@@ -106,7 +107,7 @@ impl CachingProvider {
         let refills = [spec.per_second, spec.tpm / 60.0].map(|rate| rate * (now - state.at));
         (state.spent, state.at) = ([0, 1].map(|index| (state.spent[index] - refills[index]).max(0.0)), now);
         if (state.spent[0] + 1.0 > 10.0 && spec.per_second < 1e9) || state.spent[1] + counted > spec.tpm {
-            state.books.refused += 1;
+            state.books.refused.push(now);
             return refusal(429);
         }
         state.spent = [state.spent[0] + 1.0, state.spent[1] + counted];

@@ -22,18 +22,16 @@ fn fullest_minute(books: &Books) -> f64 {
 }
 
 #[tokio::test(start_paused = true)]
-#[ignore = "needs a given tpm that lets tokens go at once"]
 async fn agents_are_not_held_back_for_tokens_that_the_provider_does_not_count() {
     for cache in [Cache::Automatic, Cache::Claude] {
         let ((client, [provider]), started) = (told_the_limit(Spec { cache, ..Spec::default() }), now());
         assert!(AGENTS.run(&client).await.iter().all(Ended::is_answered));
         let seconds = (now() - started).as_secs_f64();
-        assert!(seconds < 15.0 * 0.4 * 1.1 && provider.books().refused == 0, "{seconds} s");
+        assert!(seconds < 15.0 * 0.4 * 1.1 && provider.books().refused.is_empty(), "{seconds} s");
     }
 }
 
 #[tokio::test(start_paused = true)]
-#[ignore = "needs a given tpm that lets tokens go at once"]
 async fn a_rush_behind_one_prompt_is_charged_anew_once_that_is_cached() {
     for cache in [Cache::Automatic, Cache::Claude] {
         let ((client, [provider]), rules) =
@@ -56,7 +54,8 @@ async fn a_given_limit_holds_where_nothing_is_cached_but_for_one_trial() {
 
 #[tokio::test(start_paused = true)]
 async fn reads_count_on_openai_and_on_any_host_whose_refusals_show_it() {
-    for (host, most_refused) in [("api.openai.com", 0), ("provider.test", 10)] {
+    // An unknown host refuses calls until it has made up for the reads that were taken to be free.
+    for (host, refuses_until) in [("api.openai.com", 0.0), ("provider.test", 30.0)] {
         let spec = Spec { tpm: TPM, counts_reads: true, ..Spec::default() };
         let (client, [provider]) = start_with(ClientConfig::default(), [spec], |_, provider| {
             provider.dialect = Dialect::new(None, catalog::by_host(host), Default::default());
@@ -65,6 +64,9 @@ async fn reads_count_on_openai_and_on_any_host_whose_refusals_show_it() {
         let started = now();
         assert!(AGENTS.run(&client).await.iter().all(Ended::is_answered));
         let (refused, seconds) = (provider.books().refused, (now() - started).as_secs());
-        assert!(refused <= most_refused && seconds < 480, "{host}: {refused} refused, {seconds} s");
+        assert!(
+            refused.iter().all(|&at| at < refuses_until) && seconds < 380,
+            "{host}: refused at {refused:?}, {seconds} s"
+        );
     }
 }
