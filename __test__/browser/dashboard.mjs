@@ -33,3 +33,18 @@ export async function during(call, seen) {
     await calling
   }
 }
+
+/** For `page.evaluate`: the words that a line's end has split. */
+export function splitWords() {
+  const split = []
+  const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT)
+  while (texts.nextNode()) {
+    for (const { 0: word, index } of texts.currentNode.data.matchAll(/\w+/g)) {
+      const range = new Range()
+      range.setStart(texts.currentNode, index)
+      range.setEnd(texts.currentNode, index + word.length)
+      if (new Set([...range.getClientRects()].map(({ top }) => top)).size > 1) split.push(word)
+    }
+  }
+  return split
+}

@@ -73,6 +73,8 @@ test('it says when it has lost the server, and why, and comes back with whatever
     await page.getByText(reason).waitFor()
     await verdict(page, 'Lost the server')
   }
+  handler = (_req, res) => res.setHeader('content-type', 'application/json').end('{"history":{}}')
+  await verdict(page, 'Reload this page')
   handler = after.client.dashboard()
   await verdict(page, 'Quiet')
   assert.deepEqual(await page.locator('.provider h2').allTextContents(), ['first', 'second'])

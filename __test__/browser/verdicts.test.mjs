@@ -1,27 +1,12 @@
 // What the dashboard says in each kind of trouble. Most of the time is waiting, so the tests run side by side.
 import assert from 'node:assert/strict'
 import { describe, test } from 'node:test'
-import { ASK } from '../support/metrics.mjs'
-import { during, figure, openDashboard, tone, verdict } from './dashboard.mjs'
+import { ASK, serve } from '../support/metrics.mjs'
+import { during, figure, openDashboard, splitWords, tone, verdict } from './dashboard.mjs'
 
 const PAIR = { main: {}, backup: {} }
 const HANG = { outage: { fault: 'hang' } }
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index))
-
-/** The words that a line's end has split. */
-function splitWords() {
-  const split = []
-  const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT)
-  while (texts.nextNode()) {
-    for (const { 0: word, index } of texts.currentNode.data.matchAll(/\w+/g)) {
-      const range = new Range()
-      range.setStart(texts.currentNode, index)
-      range.setEnd(texts.currentNode, index + word.length)
-      if (new Set([...range.getClientRects()].map(({ top }) => top)).size > 1) split.push(word)
-    }
-  }
-  return split
-}
 
 describe('the dashboard', { concurrency: 4 }, () => {
   test('a first provider that hangs is first not answering, then down', async (t) => {
@@ -107,6 +92,24 @@ describe('the dashboard', { concurrency: 4 }, () => {
     assert.equal(client.getStatus().stats.fires, refused + 1)
   })
 
+  test("a refused key is named, in none of the provider's words, and so is the alert's rule", async (t) => {
+    const { client, main, page, card } = await openDashboard(t)
+    main.set({ outage: { status: 401, error: { message: 'secret reason' } } })
+    await during(() => client.chatCompletion(ASK), async () => {
+      await card('main').getByText(/^Down: .*key/).waitFor()
+      await verdict(page, 'main is down')
+      await page.getByText('Alert: over 5% of calls got no answer in 5 min.').waitFor()
+    })
+    assert.doesNotMatch(await (await fetch(`${page.url()}?llm-part=data`)).text(), /secret/)
+  })
+
+  test('a Redis that is gone is mentioned', async (t) => {
+    const { host, server } = await serve(t)
+    server.on('connection', (socket) => socket.destroy())
+    const { page } = await openDashboard(t, { redis: `redis://${host}` })
+    await page.locator('#verdict').getByText('Redis is not connected').waitFor()
+  })
+
   test('a long Retry-After shows as a pause, and as the reason why calls move', async (t) => {
     const { client, main, page, card, event } = await openDashboard(t, {}, PAIR)
     main.script({ status: 429, headers: { 'retry-after': '120' } })
@@ -170,6 +173,39 @@ describe('the dashboard', { concurrency: 4 }, () => {
     await page.evaluate(() => scrollTo(0, 1000))
     const { y, height } = await page.locator('#verdict').boundingBox()
     assert.ok(y + height < 0)
+  })
+
+  test("budgets and the heaviest tenants fit a phone, and a tenant's name stays text", async (t) => {
+    const price = { input: 1, output: 10 }
+    const providers = { main: { price, budget: { month: 1 } }, backup: { price } }
+    const viewport = { width: 320, height: 568 }
+    const { client, main, page, card } = await openDashboard(t, { budget: { month: 50 } }, providers, { viewport })
+    const panel = (name) => page.locator('section', { has: page.getByRole('heading', { name }) })
+    assert.equal(await panel('Heaviest tenants').count(), 0)
+    const used = (inputTokens) => ({ usage: { inputTokens, outputTokens: 0 } })
+    main.script(used(90_000), used(1_000_000))
+    await client.chatCompletion(ASK, { tenant: { id: 'light', budget: { month: 2 } } })
+    await client.chatCompletion(ASK, { tenant: `<img src=x>${'long'.repeat(30)}` })
+
+    await verdict(page, 'main is out of budget')
+    await card('main').getByText("The month's budget is spent").waitFor()
+    const rows = async (name) => (await panel(name).locator('tbody tr').allInnerTexts()).map((row) => row.split(/[\t\n]+/))
+    assert.deepEqual((await rows('Budgets')).sort(), [
+      ['All calls', '1.09 of 50.00 this month'],
+      ['main', '1.09 of 1.00 this month'],
+    ])
+    const [heavy, light] = await rows('Heaviest tenants')
+    assert.match(heavy.join('|'), /^<img src=x>(long)+…\|1\|1M\|1\.00$/)
+    assert.deepEqual(light, ['light', '0.09 of 2.00 this month', '1', '90,000', '0.09'])
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), viewport.width)
+  })
+
+  test('the share of input that was read from the prompt cache shows once there is one', async (t) => {
+    const { client, main, card } = await openDashboard(t)
+    assert.equal(await card('main').getByText('Prompt cache').count(), 0)
+    main.script({ usage: { inputTokens: 2000, cachedInputTokens: 1500 } })
+    await client.chatCompletion(ASK)
+    await figure(card('main'), 'Prompt cache', /^75%/)
   })
 
   test('a probe that finds a provider well again is an event, and an old event has its date', async (t) => {

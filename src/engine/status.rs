@@ -13,7 +13,7 @@ use super::runtime::{self, now};
 use super::spending::{self, TenantReading};
 use crate::monitor::history::{History, SAMPLE_EVERY};
 use crate::monitor::reading::{BudgetReading, LaneStatus, ProviderStatus, Reading, Usage};
-use crate::monitor::{epoch_millis, millis};
+use crate::monitor::{AlertRule, epoch_millis, millis};
 use crate::policy::breaker::CircuitState;
 use crate::policy::shedding::WaitReason;
 
@@ -35,7 +35,7 @@ pub struct Status {
 pub struct Snapshot {
     now: u64,
     status: Status,
-    should_alert: bool,
+    alert: Option<AlertRule>,
     p95_latency: f64,
     budgets: Vec<BudgetReading>,
     tenants: Vec<TenantReading>,
@@ -74,8 +74,8 @@ pub fn snapshot(client: &Arc<ClientState>) -> Snapshot {
     let (budgets, tenants) = (spending::budgets(client), spending::heaviest_tenants(client));
     let history = history(client).lock().clone();
     let monitor = client.services.reporter.monitor.lock();
-    let (should_alert, p95_latency) = (monitor.should_alert(now), monitor.percentile(now, 95.0));
-    Snapshot { now: epoch_millis(now), status, should_alert, p95_latency, budgets, tenants, history }
+    let (alert, p95_latency) = (monitor.alert_rule(now), monitor.percentile(now, 95.0));
+    Snapshot { now: epoch_millis(now), status, alert, p95_latency, budgets, tenants, history }
 }
 
 /// It is sampled from the first time that it is asked for, for as long as the client lives.

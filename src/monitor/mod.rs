@@ -148,7 +148,7 @@ impl Monitor {
         self.alert_rule(now).is_some()
     }
 
-    fn alert_rule(&self, now: Instant) -> Option<AlertRule> {
+    pub fn alert_rule(&self, now: Instant) -> Option<AlertRule> {
         let recent = self.recent_counts(now);
         let is_failing = recent.failures as f64 > recent.requests as f64 * ALERT_FAILURE_SHARE;
         let is_limited = recent.rate_limits > ALERT_RATE_LIMITS;

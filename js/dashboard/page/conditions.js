@@ -1,9 +1,9 @@
 // How one provider is doing. Its circuit and its health alone would show a hung or paused provider as well.
-/* exported UNTRIED, DOWN, conditionOf, pauseOf */
+/* exported conditionOf, pauseOf */
 
 const DOWN = 'down'
 /** @type {Condition} */
-const UNTRIED = { tone: 'idle', badge: 'No call since its outage' }
+const UNTRIED = { tone: 'idle', badge: 'No call since its outage', isUntried: true }
 /** Bad health that nothing has confirmed for so long is old news. */
 const STALE = 300_000
 /** Quiet is worth a warning after three times the usual latency, and never before this. */
@@ -25,10 +25,11 @@ const HEALTH = {
 const pauseOf = ({ pausedUntil = 0 }, now) => Math.max(0, pausedUntil - now)
 
 /** @param {Snapshot} snapshot @param {number} index @returns {Condition} */
-function conditionOf({ status, history, now }, index) {
+function conditionOf({ status, history, budgets, now }, index) {
   const [provider, columns] = [status.providers[index], history.providers[index]]
   const found =
     outageOf(provider, columns, now) ??
+    budgetTroubleOf(provider, budgets) ??
     silenceOf(provider, now - (history.quietSince[index] ?? now)) ??
     laneTroubleOf(provider, now) ??
     strainOf(provider, columns)
@@ -47,9 +48,15 @@ function outageOf(provider, columns, now) {
   // Only a call closes a circuit, and a backup gets none while the first provider is well.
   const isFailing = sum(columns, LATELY, 'failed', 'rateLimited', 'failovers') > 0
   const isInDoubt = state !== 'open' && !isFailing && (health !== 'unhealthy' || now - lastCheck > STALE)
-  if (isInDoubt && inFlight === 0) return UNTRIED
+  if (isInDoubt && inFlight === 0) return health === 'unhealthy' ? explained(UNTRIED, provider) : UNTRIED
   if (isInDoubt && state === 'halfOpen') return { tone: 'warn', badge: 'A trial call is out', trouble: 'being tried again' }
   return explained({ tone: 'bad', badge: 'Down', trouble: DOWN }, provider)
+}
+
+/** @param {Provider} provider @param {Snapshot['budgets']} budgets @returns {Condition | undefined} */
+function budgetTroubleOf({ name }, budgets) {
+  const spent = budgets.findLast((budget) => budget.provider === name && isSpent(budget))
+  return spent && { tone: 'warn', badge: `The ${spent.period}'s budget is spent`, trouble: 'out of budget' }
 }
 
 /** @param {Provider} provider @param {number} quiet @returns {Condition | undefined} */
@@ -76,7 +83,7 @@ function laneTroubleOf({ lanes }, now) {
 /** @param {Provider} provider @param {Columns} columns @returns {Condition | undefined} */
 function strainOf(provider, columns) {
   if (sum(columns, LATELY, 'failed') > 0) {
-    return explained({ tone: 'warn', badge: 'Returning errors', trouble: 'returning errors' }, provider)
+    return { tone: 'warn', badge: 'Returning errors', trouble: 'returning errors' }
   }
   if (sum(columns, LATELY, 'rateLimited') > USUAL_429S * sum(columns, LATELY, 'answered')) {
     return { tone: 'warn', badge: 'Refusing calls with 429', trouble: 'refusing calls with 429' }

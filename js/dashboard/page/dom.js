@@ -38,14 +38,15 @@ function figureItems(figures) {
 /** @param {string[]} headings @param {Row[]} rows */
 function table(headings, rows) {
   const head = element('tr', {}, ...headings.map((heading) => element('th', { scope: 'col' }, heading)))
-  const body = rows.map(({ cells: [name, ...cells], tone }) => {
+  const body = rows.map(({ cells: [name, ...cells], note, tone }) => {
     const values = cells.map((cell, index) => {
       const value = element('td', {}, cell)
       // Shown beside the value where the table is too wide for the screen.
       value.dataset.heading = headings[index + 1]
       return value
     })
-    return toned(element('tr', {}, element('th', { scope: 'row' }, name), ...values), tone)
+    const heading = element('th', { scope: 'row' }, name, note ? element('small', {}, note) : '')
+    return toned(element('tr', {}, heading, ...values), tone)
   })
   return element('table', {}, element('thead', {}, head), element('tbody', {}, ...body))
 }

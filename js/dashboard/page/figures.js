@@ -42,5 +42,11 @@ function providerFigures({ limits, lanes, queued, inFlight, usage }, columns, se
     usage.cost === undefined
       ? ['Tokens', count(usage.inputTokens + usage.outputTokens), 'so far; no price set']
       : ['Cost an hour', money(perSecond(columns, seconds, 'cost') * 3600), `${money(usage.cost)} so far`],
+    ...cacheFigure(usage),
   ]
+}
+
+/** @param {Provider['usage']} usage @returns {Figure[]} */
+function cacheFigure({ cachedInputTokens = 0, inputTokens }) {
+  return cachedInputTokens > 0 ? [['Prompt cache', percent(cachedInputTokens, inputTokens), 'of input so far']] : []
 }

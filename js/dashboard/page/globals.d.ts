@@ -1,7 +1,7 @@
 // The page's scripts are served as one, after uPlot, and share these. The data is what src/engine/status.rs writes.
-type Provider = import('../../../index.js').ProviderStatus & { reason?: string }
+type Provider = import('../../../index.js').ProviderStatus
 type Lane = Provider['lanes'][number]
-type WaitReason = import('../../../index.js').WaitReason | 'promptCache'
+type WaitReason = import('../../../index.js').WaitReason
 type Tone = 'good' | 'warn' | 'bad' | 'idle'
 type Columns = Record<string, (number | null)[] | undefined>
 type Figure = [name: string, value: string, note: string, tone?: Tone | false]
@@ -9,7 +9,15 @@ type Figure = [name: string, value: string, note: string, tone?: Tone | false]
 interface Row {
   /** The first one names the row. */
   cells: string[]
+  /** Under the name. */
+  note?: string
   tone?: Tone | false
+}
+
+interface BudgetUse {
+  period: 'hour' | 'day' | 'month'
+  spent: number
+  limit: number
 }
 
 interface Panel {
@@ -25,6 +33,7 @@ interface Condition {
   trouble?: string
   /** Where the trouble is with some of the provider's models only. */
   models?: string[]
+  isUntried?: true
 }
 
 interface EventLine {
@@ -41,10 +50,12 @@ interface EventLine {
 
 interface Snapshot {
   now: number
-  status: import('../../../index.js').Status & { redis?: { connected: boolean } }
+  status: import('../../../index.js').Status
   isShutDown?: true
-  shouldAlert: boolean
+  alert: 'failures' | 'rateLimits' | null
   p95Latency: number
+  budgets: (BudgetUse & { provider: string | null })[]
+  tenants: { id: string; attempts: number; tokens: number; cost: number | null; budgets: BudgetUse[] }[]
   history: {
     times: number[]
     calls: Columns

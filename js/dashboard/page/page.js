@@ -97,8 +97,15 @@ async function refresh() {
     return showVerdict('bad', 'Lost the server', `${loaded}${stale} Trying again every second.`)
   }
   latest = loaded
-  showVerdict(...verdictOf(loaded))
-  showLatest()
+  try {
+    showVerdict(...verdictOf(loaded))
+    showLatest()
+  } catch (error) {
+    // Left open through an upgrade, the page would go on showing its last good news.
+    document.body.classList.add('lost')
+    showVerdict('bad', 'Reload this page', 'It cannot read what the server sends, which may have been upgraded.')
+    throw error
+  }
 }
 
 find('#span').addEventListener('change', showLatest)

@@ -62,4 +62,5 @@ const WAITS = {
   circuit: 'the outage',
   backoff: 'the delay before a retry',
   promptCache: 'the prompt cache',
+  budget: 'a budget',
 }

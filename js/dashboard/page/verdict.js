@@ -5,6 +5,7 @@
 const MOST_NAMED = 2
 /** One invalid call or one cancelled call is no news. */
 const SEVERAL = 3
+const ALERTS = { failures: 'over 5% of calls got no answer', rateLimits: 'over ten calls ended in a rate limit' }
 
 /** @param {Snapshot} snapshot @returns {[Tone, headline: string, detail: string]} */
 function verdictOf(snapshot) {
@@ -17,12 +18,13 @@ function headlineOf(snapshot, conditions) {
   const { answered, stoodIn, failed, turnedAway, invalid, aborted } = endedCalls(snapshot, LATELY)
   const { inFlight, streaming } = runningCalls(snapshot)
   if (snapshot.isShutDown) return [turnedAway > 0 ? 'bad' : 'warn', 'The client is shut down']
+  if (snapshot.budgets.some((budget) => budget.provider === null && isSpent(budget))) return ['bad', 'The budget is spent']
 
   const isAllDown = conditions.every(({ tone }) => tone === 'bad')
   if (isAllDown && conditions.length > 1) return ['bad', 'Every provider is down']
   const isLosing = stoodIn + failed + turnedAway > 0
   const troubles = troublesOf(snapshot.status.providers, conditions)
-  if (troubles) return [isLosing || isAllDown ? 'bad' : 'warn', troubles]
+  if (troubles) return [isLosing || isAllDown || !snapshot.status.ready ? 'bad' : 'warn', troubles]
 
   if (turnedAway > 0) return ['bad', 'Calls are being turned away']
   if (isLosing) return ['warn', 'Some calls got no answer from a provider']
@@ -66,13 +68,13 @@ function detailOf(snapshot, conditions) {
   ]
   const { queued, inFlight, streaming } = runningCalls(snapshot)
   const running = [...part(streaming, 'streaming'), ...part(inFlight - streaming, 'awaiting an answer'), ...part(queued, 'in queue')]
-  const untried = providers.filter((_, index) => conditions[index] === UNTRIED).map(({ name }) => name)
+  const untried = providers.filter((_, index) => conditions[index].isUntried).map(({ name }) => name)
   const sentences = [
     `Last ${LATELY} s: ${ended.join(', ') || 'no call has ended'}.`,
     running.length > 0 && `Now: ${running.join(', ')}.`,
     untried.length > 0 && `Not tried since an outage: ${listed(untried)}.`,
     redis?.connected === false && 'Redis is not connected, so this process keeps its own limits.',
-    snapshot.shouldAlert && 'The alert is on.',
+    snapshot.alert && `Alert: ${ALERTS[snapshot.alert]} in 5 min.`,
   ]
   return sentences.filter(Boolean).join(' ')
 }
