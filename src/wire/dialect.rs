@@ -14,7 +14,8 @@ use super::apis::{APIS, Api};
 use super::body::Body;
 use super::catalog::{Profile, VENDORS_OWN};
 use super::chat::Chat;
-use super::cloud::{self, Cloud};
+use super::cloud::Cloud;
+use super::cloud_formats;
 use super::defaults;
 use super::edits::Edits;
 use super::embeddings::Embeddings;
@@ -83,7 +84,7 @@ impl Dialect {
     pub fn root<'a>(&self, base: &'a Url, prepared: &Prepared) -> Cow<'a, str> {
         let (format, given) = (prepared.reader.format, base.path().trim_end_matches('/'));
         match self.profile.cloud {
-            Some(cloud) => cloud.root(base, format),
+            Some(cloud) => cloud_formats::root(cloud, base, format),
             None => given.strip_suffix(format.foreign_base_ending()).unwrap_or(given).into(),
         }
     }
@@ -110,8 +111,8 @@ impl Dialect {
             if self.predicts(format) && verbatim.path.starts_with("/messages/count_tokens") {
                 let body = Body::parse(String::from_utf8_lossy(&verbatim.body).into()).map_err(Untranslatable)?;
                 let mut edits = Edits::of(&body);
-                cloud::move_version(&mut prepared.headers, &mut edits);
-                let path = cloud::prediction_path("count-tokens", false).into();
+                cloud_formats::move_version(&mut prepared.headers, &mut edits);
+                let path = cloud_formats::prediction_path("count-tokens", false).into();
                 return Ok(Prepared { path, body: edits.into_bytes(), ..prepared });
             }
             return Ok(Prepared { method: verbatim.method.clone(), body: verbatim.body.clone(), ..prepared });
@@ -174,11 +175,13 @@ impl Dialect {
     }
 
     fn key_header_of(&self, format: &dyn Format) -> KeyHeader {
-        self.profile.cloud.map_or_else(|| format.key_header(), |cloud| cloud.key_header(format, self.has_token))
+        self.profile
+            .cloud
+            .map_or_else(|| format.key_header(), |cloud| cloud_formats::key_header(cloud, format, self.has_token))
     }
 
     fn predicts(&self, format: &dyn Format) -> bool {
-        self.profile.cloud.is_some_and(|cloud| cloud.predicts(format))
+        self.profile.cloud.is_some_and(|cloud| cloud_formats::predicts(cloud, format))
     }
 
     pub(super) fn usual_format(&self, request: &Request) -> &'static dyn Format {
@@ -262,8 +265,8 @@ impl Dialect {
         format.fit(&mut edits, &target)?;
         if self.predicts(format) {
             edits.remove("model");
-            cloud::move_version(&mut prepared.headers, &mut edits);
-            prepared.path = cloud::prediction_path(model_name.unwrap_or_default(), is_stream).into();
+            cloud_formats::move_version(&mut prepared.headers, &mut edits);
+            prepared.path = cloud_formats::prediction_path(model_name.unwrap_or_default(), is_stream).into();
         }
         prepared.omitted.extend(edits.take_omitted());
         prepared.body = edits.into_bytes();

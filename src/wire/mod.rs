@@ -8,6 +8,7 @@ pub mod catalog;
 mod chat;
 pub mod classify;
 mod cloud;
+mod cloud_formats;
 mod defaults;
 mod dialect;
 pub mod digest;

@@ -12,7 +12,7 @@ use super::reply::{Answer, Failed, Meta};
 use super::settle::{self, Received};
 use super::state::Call;
 use super::stream::ReplyStream;
-use super::{session, truncation};
+use super::{session, stored, truncation};
 use crate::engine::attempt::{Content, OpenStream};
 use crate::engine::client_state::ClientState;
 use crate::engine::event::Observer;
@@ -79,7 +79,12 @@ pub fn refuse(client: &ClientState, observer: &dyn Observer, started: Instant, w
 }
 
 fn begin(client: Arc<ClientState>, request: CallRequest) -> Result<Box<Call>, Box<Failed>> {
-    let call = Call::new(Context::new(client, request)).map_err(|refused| {
+    let context = Context::new(client, request);
+    let call = match stored::recall(&context) {
+        Ok(recall) => Call::new(Context { recall, ..context }),
+        Err(why) => Err(Box::new((context, why))),
+    };
+    let call = call.map_err(|refused| {
         let (Context { client, given, .. }, why) = *refused;
         refuse(&client, &*given.observer, given.started, why)
     })?;

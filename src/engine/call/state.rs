@@ -8,7 +8,7 @@ use super::context::Context;
 use super::long_prompt::LongPrompt;
 use super::record::CallRecord;
 use super::reply::Meta;
-use super::{routing, stored};
+use super::routing;
 use crate::engine::event::Event;
 use crate::engine::failure::Failure;
 use crate::monitor::millis;
@@ -28,11 +28,7 @@ pub struct Call {
 
 impl Call {
     /// Gives the context back if no provider could take the request.
-    pub fn new(mut context: Context) -> Result<Box<Self>, Box<(Context, String)>> {
-        match stored::recall(&context) {
-            Ok(recall) => context.recall = recall,
-            Err(why) => return Err(Box::new((context, why))),
-        }
+    pub fn new(context: Context) -> Result<Box<Self>, Box<(Context, String)>> {
         let (candidates, preferred) = match routing::candidates(&context) {
             Ok(found) => found,
             Err(why) => return Err(Box::new((context, why))),
