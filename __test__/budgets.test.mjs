@@ -80,7 +80,7 @@ test('a stream settles on its usage', async (t) => {
 test('errorHandler and an SDK give 429 with the time to come back', async (t) => {
   const { mock, client } = await single(t, { price }, { reply })
   await client.chatCompletion(capped, of('web', 10))
-  const app = express().get('/', (_req, _res, next) => client.chatCompletion(capped, of('web', 10)).catch(next))
+  const app = express().get('/', () => client.chatCompletion(capped, of('web', 10)))
   const response = await fetch(await serve(t, app.use(errorHandler())))
   assert.deepEqual([response.status, (await response.json()).error.code], [429, 'EBUDGET'])
   assert.ok(response.headers.get('retry-after') >= 1)

@@ -84,6 +84,7 @@ export async function connect(options) {
   const { ProtectedClient } = await import('../../index.mjs')
   own = new ProtectedClient(options)
   await once(own, 'redis')
+  own.on('redis', ({ connected }) => void (tally.lost += Number(!connected)))
 }
 
 /** With a token of this process's own, which is good for two seconds. @param {import('../../index.js').ClientOptions} options */

@@ -19,6 +19,12 @@ async function startFleet({ redis, endpoint, start }, processes, options) {
   return members
 }
 
+/** On a starved machine Redis answers late, and the processes then go on alone. @param {ReturnType<Stage['start']>[]} members */
+async function timeoutsOf(members) {
+  const tallies = await Promise.all(members.map((member) => member.call('crowdTally')))
+  return tallies.reduce((sum, { lost }) => sum + lost, 0)
+}
+
 /**
  * The other tenants' calls go round all the processes, and the flood is spread over the first few.
  * @param {Stage} stage @param {number} processes @param {number} flooded
@@ -47,6 +53,8 @@ export async function flood(stage, processes, flooded) {
   const figures = {
     answeredPct: (100 * calls.filter(({ code }) => !code).length) / calls.length,
     overIdeal: (performance.now() - begin) / idealMs,
+    rateLimitedPct: (100 * (await stage.provider.call('stats')).rateLimited) / calls.length,
+    redisTimeouts: await timeoutsOf(members),
     othersP50Ms: times[Math.ceil(0.5 * times.length) - 1],
     othersP99Ms: times[Math.ceil(0.99 * times.length) - 1],
   }
@@ -75,6 +83,7 @@ export async function rushBudget(stage, processes) {
   const figures = {
     seconds: (performance.now() - begin) / 1000,
     spentPct: (100 * (await stage.provider.call('stats')).received * cost) / month,
+    redisTimeouts: await timeoutsOf(members),
     refusedPct: (100 * refused.reduce((sum, count) => sum + count)) / (500 * processes),
   }
   const verdicts = () => [judge('spentPct', figures.spentPct, { max: 102 }), judge('spentPct', figures.spentPct, { min: 98 })]
