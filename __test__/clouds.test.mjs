@@ -77,6 +77,14 @@ test("a call's own key replaces the operator's, whichever header each takes", as
   assert.doesNotMatch(JSON.stringify(mock.requests[0].headers), /operator/)
 })
 
+test("Azure's renewal period decides the window, whatever its reset says", async (t) => {
+  const { mock, client } = await cloud(t, 'azure', { model: 'gpt-4.1' })
+  const fields = { limit: 120, remaining: 119, renewalperiod: 60, reset: 500 }
+  mock.script({ headers: Object.fromEntries(Object.entries(fields).map(([name, value]) => [`x-ratelimit-${name}-requests`, value])) })
+  await client.chatCompletion(messages)
+  assert.equal(client.getStatus().providers[0].limits.rpm, 120)
+})
+
 test("Bedrock's 424 is retried, and its errors keep their request id", async (t) => {
   const { mock, client } = await cloud(t, 'bedrock', { model: 'anthropic.claude-sonnet-5', baseDelay: 1 })
   const headers = { 'x-amzn-requestid': 'id-1', 'request-id': [] }

@@ -76,11 +76,13 @@ async fn a_full_pool_is_used_to_its_limit_and_spills_the_rest() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_pool_that_refuses_every_call_does_raise_the_alert() {
-    let client = pooled(ClientConfig::default(), &[&refusing(429), &refusing(429), &Scripted::answering_in(1.0)], 2);
-    assert!(client.at_once(40, &say("hi")).await.iter().all(|call| call.provider() == "c"));
-    client.steady(1.0, 250.0, |_| say("hi")).await;
-    assert_eq!(client.count_events("alert"), 1);
+async fn a_pool_that_refuses_every_call_raises_the_alert_unless_a_backup_answers() {
+    let providers = [refusing(429), refusing(429), Scripted::answering_in(1.0)];
+    for (entries, is_answered) in [(3, true), (2, false)] {
+        let client = pooled(ClientConfig::default(), &providers.each_ref()[..entries], 2);
+        assert!(client.at_once(20, &say("hi")).await.iter().all(|call| call.is_answered() == is_answered));
+        assert_eq!(client.count_events("alert") > 0, !is_answered);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -29,7 +29,7 @@ pub fn spread(context: &Context, candidates: &mut [Candidate]) {
     }
 }
 
-pub fn admits(context: &Context, member: &Candidate) -> bool {
+fn admits(context: &Context, member: &Candidate) -> bool {
     member.route(context).state.lock().admits(false)
 }
 
