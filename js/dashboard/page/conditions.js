@@ -1,7 +1,7 @@
 // How one provider is doing. Its circuit and its health alone would show a hung or paused provider as well.
 /* exported conditionOf, pauseOf */
 
-const DOWN = 'down'
+const DOWN = 'is down'
 /** @type {Condition} */
 const UNTRIED = { tone: 'idle', badge: 'No call since its outage', isUntried: true }
 /** Bad health that nothing has confirmed for so long is old news. */
@@ -49,20 +49,20 @@ function outageOf(provider, columns, now) {
   const isFailing = sum(columns, LATELY, 'failed', 'rateLimited', 'failovers') > 0
   const isInDoubt = state !== 'open' && !isFailing && (health !== 'unhealthy' || now - lastCheck > STALE)
   if (isInDoubt && inFlight === 0) return health === 'unhealthy' ? explained(UNTRIED, provider) : UNTRIED
-  if (isInDoubt && state === 'halfOpen') return { tone: 'warn', badge: 'A trial call is out', trouble: 'being tried again' }
+  if (isInDoubt && state === 'halfOpen') return { tone: 'warn', badge: 'A trial call is out', trouble: 'is being tried again' }
   return explained({ tone: 'bad', badge: 'Down', trouble: DOWN }, provider)
 }
 
 /** @param {Provider} provider @param {Snapshot['budgets']} budgets @returns {Condition | undefined} */
 function budgetTroubleOf({ name }, budgets) {
   const spent = budgets.findLast((budget) => budget.provider === name && isSpent(budget))
-  return spent && { tone: 'warn', badge: `The ${spent.period}'s budget is spent`, trouble: 'out of budget' }
+  return spent && { tone: 'warn', badge: `The ${spent.period}'s budget is spent`, trouble: 'is out of budget' }
 }
 
 /** @param {Provider} provider @param {number} quiet @returns {Condition | undefined} */
 function silenceOf({ latency = FIRST_LATENCY }, quiet) {
   if (quiet < Math.max(LEAST_QUIET, 3 * latency)) return
-  return { tone: 'warn', badge: `No answer for ${duration(quiet)}`, trouble: 'not answering' }
+  return { tone: 'warn', badge: `No answer for ${duration(quiet)}`, trouble: 'is not answering' }
 }
 
 /** @param {Provider} provider @param {number} now @returns {Condition | undefined} */
@@ -77,19 +77,19 @@ function laneTroubleOf({ lanes }, now) {
   if (paused.length === 0) return
   const [models, longest] = [named(paused), Math.max(...paused.map((lane) => pauseOf(lane, now)))]
   const badge = `${models ? `${counted(models.length, 'model')} paused` : 'Paused'} after a 429, ${duration(longest)} to go`
-  return { tone: 'warn', badge, trouble: 'paused after a 429', models }
+  return { tone: 'warn', badge, trouble: 'is paused after a 429', models }
 }
 
 /** @param {Provider} provider @param {Columns} columns @returns {Condition | undefined} */
 function strainOf(provider, columns) {
   if (sum(columns, LATELY, 'failed') > 0) {
-    return { tone: 'warn', badge: 'Returning errors', trouble: 'returning errors' }
+    return { tone: 'warn', badge: 'Returning errors', trouble: 'is returning errors' }
   }
   if (sum(columns, LATELY, 'rateLimited') > USUAL_429S * sum(columns, LATELY, 'answered')) {
-    return { tone: 'warn', badge: 'Refusing calls with 429', trouble: 'refusing calls with 429' }
+    return { tone: 'warn', badge: 'Refusing calls with 429', trouble: 'is refusing calls with 429' }
   }
   const [longest] = provider.lanes.toSorted((a, b) => b.queued - a.queued)
   if (!longest?.queued) return
   const badge = longest.waitingFor ? `Calls are held by ${WAITS[longest.waitingFor]}` : 'Calls are waiting'
-  return { tone: 'warn', badge, trouble: 'keeping calls waiting' }
+  return { tone: 'warn', badge, trouble: 'has calls waiting' }
 }

@@ -29,7 +29,7 @@ interface Panel {
 interface Condition {
   tone: Tone
   badge: string
-  /** For the top of the page, after "is" or "are". */
+  /** For the top of the page, after its name. It starts with "is" or "has". */
   trouble?: string
   /** Where the trouble is with some of the provider's models only. */
   models?: string[]

@@ -28,7 +28,7 @@ function budgetTable({ budgets }) {
     cells: [budget.provider ?? 'All calls', spending(budget)],
     tone: budgetTone(budget),
   }))
-  return rows.length > 0 ? [table(['For', 'Spent, by UTC'], rows)] : []
+  return rows.length > 0 ? [table(['For', 'Spent (days are UTC)'], rows)] : []
 }
 
 /** @param {Snapshot} snapshot */

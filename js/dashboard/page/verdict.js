@@ -46,10 +46,13 @@ function troublesOf(providers, conditions) {
   for (const { trouble, name } of named.sort((a, b) => Number(b.tone === 'bad') - Number(a.tone === 'bad'))) {
     if (trouble) groups.set(trouble, [...(groups.get(trouble) ?? []), name])
   }
-  const sentences = [...groups].map(([trouble, names]) => `${listed(names)} ${names.length > 1 ? 'are' : 'is'} ${trouble}`)
+  const sentences = [...groups].map(([trouble, names]) => `${listed(names)} ${names.length > 1 ? inPlural(trouble) : trouble}`)
   const others = [...groups.values()].slice(MOST_NAMED).flat().length
   return [...sentences.slice(0, MOST_NAMED), ...part(others, 'more in trouble')].join('; ')
 }
+
+/** @param {string} trouble */
+const inPlural = (trouble) => trouble.replace(/^is/, 'are').replace(/^has/, 'have')
 
 /** @param {number} calls @param {string} what */
 const part = (calls, what) => (calls > 0 ? [`${count(calls)} ${what}`] : [])
