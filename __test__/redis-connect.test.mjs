@@ -84,7 +84,7 @@ describe('connecting to Redis', { concurrency: 2 }, () => {
     await assertSharesOneSlot(members, mock)
     await assertSharesSpend(t, optionsFor(mock, `redis://app:secret@127.0.0.1:${redis.port}`))
     assert.doesNotMatch(JSON.stringify(members.map(({ events }) => events)), /refused|does not let/)
-    await until(async () => (await redis.cli('pubsub', 'channels')) === 'llm-breakwater:v2:alerts')
+    await until(async () => (await redis.cli('pubsub', 'channels')) === 'llm-breakwater:v3:alerts')
   })
 
   fleetTest('a user who may not publish still shares an open circuit', async (t) => {

@@ -117,7 +117,7 @@ describe('a fleet on Redis', { concurrency: 2 }, () => {
   fleetTest('a process with permits in hand is alerted to an open circuit', async (t) => {
     const own = { maxRetries: 0, circuitBreaker: { failureThreshold: 1, resetTimeout: 60_000 } }
     const { redis, mock, members } = await setUp(t, 2, {}, own)
-    await until(async () => (await redis.cli('pubsub', 'numsub', 'llm-breakwater:v2:alerts')).endsWith('\n2'))
+    await until(async () => (await redis.cli('pubsub', 'numsub', 'llm-breakwater:v3:alerts')).endsWith('\n2'))
     assertAnswered(await members[1].series(100))
     mock.script({ status: 503 })
     await members[0].call()

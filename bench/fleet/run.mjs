@@ -187,8 +187,8 @@ async function each(plays) {
 
 const tenants = () =>
   each({
-    'flood in one process': (stage) => flood(stage, PROCESSES, 1),
-    'flood in every process': (stage) => flood(stage, PROCESSES, PROCESSES),
+    'flood in one process': (stage) => flood(stage, PROCESSES, 1, RATE),
+    'flood in every process': (stage) => flood(stage, PROCESSES, PROCESSES, RATE),
   })
 
 const tokens = () => each({ 'a token each': (stage) => rotatingTokens(stage, PROCESSES) })

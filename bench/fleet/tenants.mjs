@@ -27,17 +27,18 @@ async function timeoutsOf(members) {
 
 /**
  * The other tenants' calls go round all the processes, and the flood is spread over the first few.
- * @param {Stage} stage @param {number} processes @param {number} flooded
+ * @param {Stage} stage @param {number} processes @param {number} flooded @param {number} rate Scales the limit and the load.
  * @returns {Promise<Result>}
  */
-export async function flood(stage, processes, flooded) {
+export async function flood(stage, processes, flooded, rate) {
+  const [limits, perSecond] = [{ rpm: LIMITS.rpm * rate, burst: Math.ceil(LIMITS.burst * rate) }, OTHERS.perSecond * rate]
   const members = await startFleet(stage, processes)
-  await stage.provider.call('set', { limits: LIMITS, latency: LATENCY_MS })
-  const others = Array.from({ length: OTHERS.perSecond * OTHERS.seconds }, (_, index) => ({
-    atMs: OTHERS.fromMs + (index * 1000) / OTHERS.perSecond,
+  await stage.provider.call('set', { limits, latency: LATENCY_MS })
+  const others = Array.from({ length: perSecond * OTHERS.seconds }, (_, index) => ({
+    atMs: OTHERS.fromMs + (index * 1000) / perSecond,
     tenant: `tenant-${index % OTHERS.tenants}`,
   }))
-  const bulk = Array.from({ length: FLOOD }, () => ({ atMs: 0, tenant: 'bulk' }))
+  const bulk = Array.from({ length: FLOOD * rate }, () => ({ atMs: 0, tenant: 'bulk' }))
   const begin = performance.now()
   const playing = members.map((member, number) =>
     member.call('play', [
@@ -47,7 +48,7 @@ export async function flood(stage, processes, flooded) {
   )
   /** @type {{ tenant: string, ms: number, code?: string }[]} */
   const calls = (await Promise.all(playing)).flat()
-  const idealMs = ((calls.length - LIMITS.burst) * 60_000) / LIMITS.rpm + LATENCY_MS
+  const idealMs = ((calls.length - limits.burst) * 60_000) / limits.rpm + LATENCY_MS
   const times = calls.filter(({ tenant }) => tenant !== 'bulk').map(({ ms }) => ms)
   times.sort((a, b) => a - b)
   const figures = {

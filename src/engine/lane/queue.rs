@@ -71,6 +71,11 @@ impl Queue {
         self.entries.is_empty()
     }
 
+    /// At the most urgent priority.
+    pub fn has_tenants(&self) -> bool {
+        self.by_priority.values().next().is_some_and(|class| class.turns.is_some())
+    }
+
     pub fn head(&self) -> Option<&Entry> {
         let (&priority, class) = self.by_priority.first_key_value()?;
         match &class.turns {

@@ -89,7 +89,9 @@ async fn report(lane: &Lane, key: &str, link: Option<&Link>) {
 fn next_post(line: &mut Line) -> Option<Post> {
     let (given, in_flight) = (line.throttle.given(), line.throttle.limiter.in_flight());
     let waiting = line.queue.iter().map(|entry| (entry.request.position.priority, entry.request.cost));
-    Some(line.throttle.sharing.as_mut()?.lease.post(now(), waiting, in_flight, given))
+    let lease = &mut line.throttle.sharing.as_mut()?.lease;
+    lease.has_tenants = line.queue.has_tenants();
+    Some(lease.post(now(), waiting, in_flight, given))
 }
 
 /// With no `page`, Redis did not answer.

@@ -13,6 +13,9 @@ use super::key::TenantKey;
 use super::unit::Unit;
 use crate::policy::limiter::Backlog;
 
+/// Of a call. With it, a tenant that starts to wait goes before one that has just been served.
+const HEAD_START: f64 = 0.001;
+
 #[derive(Default)]
 pub struct Turns {
     tenants: FxHashMap<TenantKey, Tenant>,
@@ -65,7 +68,8 @@ impl Turns {
     pub fn join(&mut self, unit: Unit, key: TenantKey, weight: f64, calls: Backlog) {
         let mut tenant = self.take(key).unwrap_or_else(|| {
             let turn = Turn { ends_at: 0, number: self.next_number(), tenant: key };
-            Tenant { counter: self.clock, turn, ..Tenant::default() }
+            let step = Tenant { weight, backlog: calls, ..Tenant::default() }.step(unit);
+            Tenant { counter: self.clock - HEAD_START * step, turn, ..Tenant::default() }
         });
         tenant.weight = weight;
         tenant.backlog += calls;

@@ -32,6 +32,8 @@ pub(super) enum Attempt {
 }
 
 pub struct Lease {
+    /// Of the calls that are waiting here; set it before `post`.
+    pub has_tenants: bool,
     pub(super) id: u32,
     pub(super) replica: Replica,
     pub(super) permits: Permits,
@@ -54,6 +56,7 @@ pub struct Lease {
 impl Lease {
     pub fn new(now: Instant, id: u32) -> Self {
         Self {
+            has_tenants: false,
             id,
             replica: Replica::new(now),
             permits: Permits::default(),

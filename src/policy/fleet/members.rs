@@ -13,6 +13,8 @@ use crate::policy::limiter::{Corrections, Grant, Hold, Limiter, Reason, Seconds}
 pub const TURN: Seconds = 0.03;
 /// A grant is sent at once, and so refused at once. Soon after a refusal, that matters more than the round trips.
 const WARY_TURN: Seconds = 0.005;
+/// A light tenant behind a flood in every process waits for a whole round of turns, so these are shorter.
+const TENANT_TURN: Seconds = 0.015;
 /// On the cold ramp a turn lasts this long for each recent call, which keeps a grant small beside a limit not yet met.
 const RAMP_TURN: Seconds = 1e-4;
 /// After every priority.
@@ -127,6 +129,7 @@ impl Members {
                 let turn = match reason {
                     _ if *at < self.wary_until => WARY_TURN,
                     Reason::Ramp => (limiter.recent_attempts() * RAMP_TURN).min(TURN),
+                    _ if member.want.is_some_and(|want| want.has_tenants) => TENANT_TURN,
                     _ => TURN,
                 };
                 let is_over = member.turn_began_at.is_some_and(|began| until.is_none_or(|until| until > began + turn));

@@ -22,4 +22,4 @@ pub use replica::Outage;
 pub use report::{CircuitNews, Entry, Page, Post};
 
 /// Part of every key. It changes with the layout of a report or a snapshot, and with any rule of the limiter.
-pub const FORMAT: &str = "v2";
+pub const FORMAT: &str = "v3";

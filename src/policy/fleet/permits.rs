@@ -139,7 +139,7 @@ impl Permits {
         let target = if keeps_spares { ((self.recent[0] * SPARE.0) as u32).min(MOST_ASKED) } else { 0 };
         let usual = |sum: f64| (sum / self.recent[0]).round() as u32;
         let cost = Cost { prompt: usual(self.recent[1]), max_output: usual(self.recent[2]) };
-        Want { priority, need, spare: Wanted { count: target.saturating_sub(self.count), cost } }
+        Want { priority, has_tenants: false, need, spare: Wanted { count: target.saturating_sub(self.count), cost } }
     }
 
     /// Where permits carry tokens, each must cover any of the calls. Elsewhere their sum should be true.

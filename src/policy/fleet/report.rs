@@ -30,6 +30,8 @@ impl Report {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Want {
     pub priority: u32,
+    /// Some of the calls that are waiting name a tenant.
+    pub has_tenants: bool,
     /// For calls that are waiting. Each comes with a slot.
     pub need: Wanted,
     /// For calls to come. They are granted only while nobody needs one.

@@ -46,6 +46,7 @@ impl Lease {
         let (slots, spare_slots) = self.permits.trim_slots(in_flight, keeps_spares && want.need.count == 0);
         self.asked = (want.need.count > 0).then_some(want.priority);
         want.need.count += self.borrowed;
+        want.has_tenants = self.has_tenants;
         if self.permits.count() > 0 || want.need.count > 0 || want.spare.count > 0 || slots > in_flight {
             self.schedule.within_heartbeat();
         }
