@@ -131,9 +131,24 @@ jobs:
           path: release
       - run: npm run test:install -- --release
 
+  next:
+    needs: pack
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 24
+      - uses: actions/download-artifact@v4
+        with:
+          name: tarballs
+          path: release
+      - run: npm run test:next -- --release
+
   publish:
     if: startsWith(github.ref, 'refs/tags/v')
-    needs: [test, install, install-in-container, install-with-other-tools]
+    needs: [test, install, install-in-container, install-with-other-tools, next]
     runs-on: ubuntu-24.04
     environment: npm
     steps:

@@ -8,11 +8,10 @@ import { join } from 'node:path'
 import { describe, test } from 'node:test'
 import { pathToFileURL } from 'node:url'
 import { parseArgs } from 'node:util'
-import { addon, binaryName, build, isBuilt, root, thisPlatform } from '../../scripts/napi.mjs'
-import { packTarballs } from '../../scripts/release/tarballs.mjs'
+import { binaryName, root, thisPlatform } from '../../scripts/napi.mjs'
 import { cache, fromCondaForge, fromNpm } from '../../scripts/tools.mjs'
 import { startRegistry } from './registry.mjs'
-import { newApp, run, workshop } from './workshop.mjs'
+import { newApp, run, tarballsToTest, workshop } from './workshop.mjs'
 
 const NPM_TOOLS = ['@arethetypeswrong/cli@0.18', 'esbuild@0.25', 'pnpm@10', 'publint@0.3']
 const RUNTIMES = {
@@ -27,14 +26,10 @@ const RUNTIMES = {
     args: 'run --no-prompt --allow-ffi --allow-read --allow-env --allow-net',
   },
 }
-const ADVICE_FOR_BUNDLES = /^Error: [^\n]*Keep it external.*serverExternalPackages.*--external:llm-breakwater/ms
+const ADVICE_FOR_BUNDLES = /^Error: [^\n]*serverExternalPackages[^\n]*mark it external.*--external:llm-breakwater/ms
 
 const { quick, release } = parseArgs({ options: { quick: { type: 'boolean' }, release: { type: 'boolean' } } }).values
-const tarballs = release ? join(root, 'release') : join(workshop, 'tarballs')
-if (!release) {
-  if (!isBuilt()) await build('release')
-  await packTarballs(addon, tarballs)
-}
+const tarballs = await tarballsToTest(release)
 const readJson = (...path) => JSON.parse(readFileSync(join(...path), 'utf8'))
 const { version } = readJson(root, 'package.json')
 const platformPackage = `llm-breakwater-${thisPlatform}`

@@ -3,7 +3,8 @@ import { exec } from 'node:child_process'
 import { cpSync, existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { delimiter, dirname, join } from 'node:path'
-import { root } from '../../scripts/napi.mjs'
+import { addon, build, isBuilt, root } from '../../scripts/napi.mjs'
+import { packTarballs } from '../../scripts/release/tarballs.mjs'
 
 export const workshop = mkdtempSync(join(tmpdir(), 'llm-breakwater-install-'))
 process.on('exit', () => rmSync(workshop, { recursive: true, force: true }))
@@ -12,6 +13,15 @@ process.on('exit', () => rmSync(workshop, { recursive: true, force: true }))
 mkdirSync(join(workshop, 'node_modules'))
 for (const name of ['express', '@types']) {
   symlinkSync(join(root, 'node_modules', name), join(workshop, 'node_modules', name), 'junction')
+}
+
+/** Gives the folder of a release's tarballs: release/, or one packed now from the checkout's own binary. */
+export async function tarballsToTest(isRelease) {
+  if (isRelease) return join(root, 'release')
+  if (!isBuilt()) await build('release')
+  const folder = join(workshop, 'tarballs')
+  await packTarballs(addon, folder)
+  return folder
 }
 
 export function newApp() {

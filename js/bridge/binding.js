@@ -1,13 +1,12 @@
 'use strict'
 // Loads the addon through the loader that napi-rs generates. That has one error for every cause; these name the cure.
 const { existsSync } = require('node:fs')
-const { join } = require('node:path')
 
 const BUILD_IT = 'install it from its git URL with Rust 1.88 or later on the PATH, or run `npm run build` in a checkout'
 const REINSTALL = 'delete node_modules and the lock file, then install again without --omit=optional or --no-optional'
 const BUNDLED = [
-  'llm-breakwater is a native addon and cannot be bundled. Keep it external, and ship it in node_modules:',
-  "  Next.js: serverExternalPackages: ['llm-breakwater']",
+  "llm-breakwater cannot be bundled: add serverExternalPackages: ['llm-breakwater'] to next.config, or mark it external in your bundler.",
+  'It is a native addon, so it must be shipped in node_modules. Outside Next.js:',
   '  esbuild: --external:llm-breakwater',
   "  webpack: externals: { 'llm-breakwater': 'commonjs llm-breakwater' }",
   "  Vite: ssr: { external: ['llm-breakwater'] }",
@@ -59,8 +58,8 @@ function load() {
   if (isBundled()) throw new Error(BUNDLED)
   PACKAGES.forEach(checkVersion)
   try {
-    // A path that bundlers do not follow: they would stop at the binary, with an error that names no cure.
-    return require(join(__dirname, '../../addon/loader.js'))
+    // File tracers, as for Next.js's standalone output, follow this to the binary. Bundlers get hidden-loader.js.
+    return require('#loader')
   } catch (cause) {
     throw new Error(explain(cause), { cause })
   }
