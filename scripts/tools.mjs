@@ -1,5 +1,5 @@
 // Installs the programs that releases, install tests and fuzzing need, once, into a cache outside the checkout.
-import { execFileSync, spawnSync } from 'node:child_process'
+import { execFileSync, execSync, spawnSync } from 'node:child_process'
 import { existsSync, mkdirSync, readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { delimiter, dirname, join } from 'node:path'
@@ -94,7 +94,8 @@ export function fromPyPI(name, packages) {
 
 /** @param {string} name @param {string[]} packages */
 export function fromNpm(name, packages) {
-  const args = ['install', '--ignore-scripts', '--no-audit', '--no-fund', ...packages]
-  const install = (/** @type {string} */ folder) => run('npm', [...args, '--prefix', folder])
+  // On Windows, npm is a batch file, which only a shell can start.
+  const command = `npm install --ignore-scripts --no-audit --no-fund ${packages.join(' ')}`
+  const install = (/** @type {string} */ folder) => execSync(`${command} --prefix "${folder}"`, { stdio: ['ignore', 2, 2] })
   return join(cached(name, packages, install), 'node_modules', '.bin')
 }
