@@ -69,13 +69,13 @@ impl Streak {
         let is_overtaken = replies.newest_accepted > streak.first_attempt;
         let others_pass = is_overtaken && replies.newest_accepted > streak.replies.newest_accepted;
         let is_long = streak.length >= UNLUCKY;
-        let is_left_behind = is_overtaken && streak.length >= UNLUCKY - 1;
         let has_outlasted_limits = now >= streak.since + LIMIT_CLEARS;
+        let may_be_too_large = refusal.prompt_tokens >= LARGE_PROMPT && !has_outlasted_limits;
+        let is_left_behind = is_overtaken && !may_be_too_large && streak.length >= UNLUCKY - 1;
         streak.length = streak.length.saturating_add(1);
         streak.replies = replies;
 
-        let teaches = !(is_only_one || is_left_behind || (is_long && !refusal.others_wait));
-        let may_be_too_large = refusal.prompt_tokens >= LARGE_PROMPT && !has_outlasted_limits;
+        let teaches = !(is_only_one || is_left_behind || (is_long && (is_overtaken || !refusal.others_wait)));
         let suspicion = match () {
             () if !is_long || may_be_too_large => Suspicion::None,
             () if !others_pass => Suspicion::Alone,

@@ -119,12 +119,9 @@ impl Learned {
         }
     }
 
-    /// A refusal that is the request's own costs the other calls no turn.
+    /// A refusal that is the request's own teaches no rate.
     pub fn excuse(&mut self, now: Seconds, ticket: &Ticket) {
         self.withdraw(ticket.number, ticket.weight);
-        if let Some(pace) = self.pace.as_mut().filter(|_| ticket.number >= self.after_cut) {
-            pace.refund();
-        }
         // As a probe above the cap, it has not passed.
         if self.concurrency.is_probe(ticket.beside) {
             self.concurrency.absorbs(now, ticket, 0.0);

@@ -182,12 +182,6 @@ impl Pace {
         self.credit -= if weight < self.rate() * MINUTE { weight } else { self.need };
     }
 
-    /// The next call may go in place of the last.
-    pub fn refund(&mut self) {
-        self.credit += self.need;
-        self.spaced_until = self.at;
-    }
-
     /// Whether the lane has outrun the learned rate, so that a refusal is no surprise.
     pub fn is_due(&self, refused: Mark) -> bool {
         let has_outrun = refused.taken - self.cut.taken + 2.0 >= (refused.at - self.cut.at) * self.rate() * 0.98;
