@@ -36,8 +36,7 @@ pub struct Learned {
     first_fresh: u64,
     /// The first attempt sent after the last cut.
     after_cut: u64,
-    /// When the calls that led to the last cut began to leave, and when the first of them was refused.
-    run_began_at: Seconds,
+    /// When the attempt that led to the last cut was sent.
     refused_at: Seconds,
 }
 
@@ -168,7 +167,6 @@ impl Learned {
             None => self.pace = Some(Pace::new(now, burst, mark)),
         }
         self.concurrency.cut(now, ledger.working_beside(ticket), ledger.round());
-        self.run_began_at = ledger.run_began_at;
         self.refused_at = refused.at;
         self.first_fresh = ledger.sent;
         self.after_cut = ledger.sent;
@@ -178,7 +176,7 @@ impl Learned {
     /// Pauses before a trial: as long as the provider asks, else longer the longer it has been refusing.
     fn back_off(&mut self, now: Seconds, refusal: &Refusal, ledger: &Ledger) {
         let Some(mut pace) = self.pace else { return };
-        let own = self.time_to_trial(now, &pace);
+        let own = self.time_to_trial(now, &pace, ledger);
         let asked = refusal.retry_after.unwrap_or(0.0);
         let wait = if asked > 0.0 { asked } else { own.min(refusal.max_delay) };
         self.pause.start(now, wait);
@@ -188,16 +186,15 @@ impl Learned {
         self.first_fresh = ledger.sent;
     }
 
-    fn time_to_trial(&self, now: Seconds, pace: &Pace) -> Seconds {
+    fn time_to_trial(&self, now: Seconds, pace: &Pace, ledger: &Ledger) -> Seconds {
         let share = if pace.is_large() { TRIAL_BACKOFF.1 } else { TRIAL_BACKOFF.0 };
         let backoff = ((now - self.refused_at) * share).max(pace.likely_shut_until() - now);
         // A sliding window gives calls back one window after they went, and time lost then is lost in every window.
-        let since_run = now - self.run_began_at - 0.5;
-        let to_window_end = match since_run {
-            _ if !pace.is_large() => backoff,
-            0.0..MINUTE => WINDOW_STEP - since_run % WINDOW_STEP,
+        let since_rush = ledger.rush_began_at.map_or(f64::INFINITY, |at| now - at - 0.5);
+        let to_window_end = match since_rush {
+            0.0..MINUTE => WINDOW_STEP - since_rush % WINDOW_STEP,
             // A large trial needs more than the first few calls to have come back.
-            MINUTE..70.0 => (since_run - MINUTE).max(1.0),
+            MINUTE..70.0 => (since_rush - MINUTE).max(1.0),
             _ => backoff,
         };
         backoff.min(to_window_end).max(1.0 / pace.rate())

@@ -13,6 +13,8 @@ const ROUND_TRIPS: f64 = 1.25;
 const ROUND: (Seconds, Seconds) = (0.01, 2.0);
 /// A per-minute limit lets some call through within this time.
 const TAKING: Seconds = 65.0;
+/// Beside this many, a few refused trials are little.
+pub const MANY_CALLS: u64 = 24;
 /// The weight of one answer in the running token averages.
 const USAGE_WEIGHT: f64 = 0.1;
 
@@ -80,8 +82,10 @@ pub struct Ledger {
     pub tried_at: Seconds,
     pub last_cost: Cost,
     pub unit: Unit,
-    /// The first send after a second with none.
-    pub run_began_at: Seconds,
+    /// When the latest rush began: many attempts, with no second between any two.
+    pub rush_began_at: Option<Seconds>,
+    /// The time and the number of the first attempt after a second with none.
+    resumed: (Seconds, u64),
     sent_weight: f64,
     refused_weight: f64,
     last_sent_at: Seconds,
@@ -137,7 +141,9 @@ impl Ledger {
         self.sent_weight += ticket.weight;
         self.unit.count_sent(charge.reserved, self.sent);
         if self.sent == 0 || now - self.last_sent_at > 1.0 {
-            self.run_began_at = now;
+            self.resumed = (now, self.sent);
+        } else if self.sent - self.resumed.1 == MANY_CALLS {
+            self.rush_began_at = Some(self.resumed.0);
         }
         self.sent += 1;
         self.in_flight += 1;

@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Mark;
+use super::ledger::{MANY_CALLS, Mark};
 use super::time::{FORGET, LATENESS, MINUTE, Seconds};
 
 /// The first guess takes the burst that passed for this much time's worth. It is meant to be high: a second refusal
@@ -125,7 +125,7 @@ impl Pace {
 
     /// Whether a few refused trials are little beside what the provider takes between two refusals.
     pub fn is_large(&self) -> bool {
-        self.estimate.evidence.max(self.burst) > 2.0 * SAMPLE
+        self.estimate.evidence.max(self.burst) > MANY_CALLS as f64
     }
 
     /// The rate, unless it is only a guess.
