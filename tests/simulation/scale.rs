@@ -59,7 +59,7 @@ fn advertised_but_enforced_by_the_second() {
 
 #[test]
 fn advertised_window_of_a_minute() {
-    check_batches("advertised window", [(1.05, 11.0), (1.2, 32.0)], |rpm, network| {
+    check_batches("advertised window", [(1.05, 13.0), (1.2, 32.0)], |rpm, network| {
         let mut window = Meter::window(rpm, 60.0, 0.4);
         window.advertised = true;
         provider(&[window], network)

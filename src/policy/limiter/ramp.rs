@@ -16,7 +16,7 @@ const STEADY_CALLS: f64 = 400.0;
 /// Each further call adds this many calls a second: the rate doubles every 0.17 s.
 const GROWTH: f64 = 4.0;
 /// A prompt of more tokens than this counts as several calls, since it is a limit on tokens that those will meet.
-const CALL_TOKENS: f64 = 750.0;
+const CALL_TOKENS: f64 = 500.0;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Ramp {

@@ -281,7 +281,7 @@ fn a_cold_lane_counts_large_prompts_as_several_calls() {
         let mut lane = Lane::new(0);
         (0..).take_while(|_| lane.admit(prompt(tokens)).is_ok()).count()
     };
-    assert_eq!([500, 3000, 1_000_000].map(at_once), [32, 8, 2]);
+    assert_eq!([500, 2000, 1_000_000].map(at_once), [32, 8, 2]);
 }
 
 #[test]
