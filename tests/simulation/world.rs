@@ -102,11 +102,7 @@ impl World {
             latencies: ends.iter().map(|end| end.seconds()).collect(),
             elapsed: first.now(),
             spilled: second.outcome().sends.len(),
-            learned: Limits {
-                rpm: limits.rpm.map(|rpm| rpm as f64),
-                tpm: limits.tpm.map(|tpm| tpm as f64),
-                max_concurrent: limits.max_concurrent,
-            },
+            learned: Limits { rpm: limits.rpm, tpm: limits.tpm, max_concurrent: limits.max_concurrent },
             ..outcome
         }
     }
