@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Mark;
+use super::ledger::{MANY_CALLS, Mark};
 use super::time::{FORGET, LATENESS, MINUTE, Seconds};
 
 /// The first guess takes the burst that passed for this much time's worth. It is meant to be high: a second refusal
@@ -125,7 +125,7 @@ impl Pace {
 
     /// Whether a few refused trials are little beside what the provider takes between two refusals.
     pub fn is_large(&self) -> bool {
-        self.estimate.evidence.max(self.burst) > 2.0 * SAMPLE
+        self.estimate.evidence.max(self.burst) > MANY_CALLS as f64
     }
 
     /// The rate, unless it is only a guess.
@@ -180,12 +180,6 @@ impl Pace {
         self.spaced_until = self.spaced_until.max(self.at) + self.need / peak;
         // A call that seems larger than the whole limit was not counted as we think, or was refused.
         self.credit -= if weight < self.rate() * MINUTE { weight } else { self.need };
-    }
-
-    /// The next call may go in place of the last.
-    pub fn refund(&mut self) {
-        self.credit += self.need;
-        self.spaced_until = self.at;
     }
 
     /// Whether the lane has outrun the learned rate, so that a refusal is no surprise.
