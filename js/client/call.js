@@ -9,8 +9,8 @@ const { Channel } = require('./stream')
 
 /**
  * @import { Session } from './session'
- * @import { Answer, Failed, Go, Message, StreamOpened } from '../bridge/native'
- * @typedef {Answer | Failed | StreamOpened | Go} Outcome
+ * @import { Answer, Failed, Go, Message, Spend, StreamOpened } from '../bridge/native'
+ * @typedef {Answer | Failed | StreamOpened | Spend | Go} Outcome
  */
 
 const ignore = () => {}

@@ -92,7 +92,7 @@ class ProtectedClient extends EventEmitter {
   async getSpend(of) {
     const call = new Call(this.#session)
     checked(() => this.#session.native.spend(call.id, optionsJson(of)))
-    return /** @type {import('../bridge/native').Spend} */ (/** @type {unknown} */ (await call.outcome())).spend
+    return /** @type {import('../bridge/native').Spend} */ (await call.outcome()).spend
   }
 
   dashboard() {

@@ -36,7 +36,7 @@ class OwnCall extends Call {
   /** @override @param {import('./call').Outcome} outcome */
   resultOf(outcome) {
     this.batch?.calls.delete(this)
-    if (outcome.kind === 'go') return
+    if (!('meta' in outcome)) return
     const meta = outcome.meta
     if (this.labels) Object.assign(meta, this.labels)
     if (outcome.kind === 'streamOpened') return new ChatStream(/** @type {import('./stream').Channel} */ (this.channel))

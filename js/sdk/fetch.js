@@ -55,7 +55,7 @@ function start(call, { url, method, headers, body }, options) {
 /** @param {SdkCall} call @param {SdkRequest} request @param {import('./errors').Errors} errors */
 async function responseOf(call, { url, body }, errors) {
   const { session, labels } = call
-  const outcome = /** @type {Exclude<import('../client/call').Outcome, import('../bridge/native').Go>} */ (await call.outcome())
+  const outcome = /** @type {Extract<import('../client/call').Outcome, { meta: Meta }>} */ (await call.outcome())
   const meta = outcome.meta
   if (labels) Object.assign(meta, labels)
 
