@@ -53,16 +53,23 @@ function explain(error) {
   ].join('\n')
 }
 
-/** @returns {typeof import('./native')} */
-function load() {
-  if (isBundled()) throw new Error(BUNDLED)
-  PACKAGES.forEach(checkVersion)
+/** @returns {any} */
+function requireLoader() {
   try {
-    // File tracers, as for Next.js's standalone output, follow this to the binary. Bundlers get hidden-loader.js.
+    // File tracers, as for Next.js's standalone output, follow this to the binary. Bundlers get no-loader.mjs.
     return require('#loader')
   } catch (cause) {
     throw new Error(explain(cause), { cause })
   }
+}
+
+/** @returns {typeof import('./native')} */
+function load() {
+  if (isBundled()) throw new Error(BUNDLED)
+  PACKAGES.forEach(checkVersion)
+  const binding = requireLoader()
+  if (binding.isPlaceholder) throw new Error(BUNDLED)
+  return binding
 }
 
 module.exports = load()
