@@ -141,8 +141,12 @@ describe('a fleet on Redis', { concurrency: 2 }, () => {
 
   fleetTest('with headroom, Redis sees far fewer commands than calls', async (t) => {
     const { redis, members } = await setUp(t, 1, { record: false }, { limits: { rpm: 6e6, maxConcurrent: 10_000 } })
+    const processed = async () => Number((await redis.cli('info', 'stats')).match(/total_commands_processed:(\d+)/)[1])
+    // A fast machine outruns the cold ramp, which is no headroom.
+    await members[0].series(2000)
+    const before = await processed()
     const took = await timed(() => members[0].series(3000))
-    const commands = Number((await redis.cli('info', 'stats')).match(/total_commands_processed:(\d+)/)[1])
+    const commands = (await processed()) - before
     // Besides one report of 4 or 5 commands in each second that the calls took.
     assert.ok(commands < 300 + took / 200, `${commands} commands in ${took} ms`)
   })

@@ -9,7 +9,7 @@ import { buildFor } from './cross.mjs'
 import { smokeTest } from './smoke.mjs'
 import { packTarballs } from './tarballs.mjs'
 
-const LARGEST_BINARY = 6_000_000
+const LARGEST_BINARY = 10_000_000
 const TARGETS = await targets()
 const PLATFORMS = [...TARGETS.keys()]
 

@@ -38,7 +38,7 @@ pub fn read_endpoint(
     let headers = fields.headers()?;
     let defaults = fields.take("body", "an object", |body| body.as_object().cloned())?.unwrap_or_default();
     if fields.mentions("apiKey") && key.is_none() {
-        return Err(format!("{path}apiKey is undefined: is its environment variable set? Leave it out to send no key"));
+        return Err(format!("{path}apiKey is undefined: is its environment variable set?"));
     }
 
     let keys = KeysInEnvironment { environment, path: &path, is_needed: !headers.keys().any(is_credential) };
