@@ -34,8 +34,10 @@ test('a plain answer and a streamed one, each with its usage', async () => {
   assert.ok(chunks.length > 3)
   assert.match(contentOf(whole), /Paris/)
   assert.equal(await textOf(chunks), contentOf(whole))
+  const cachedIn = ({ usage }) => usage.prompt_tokens_details.cached_tokens
   assert.deepEqual(client.getStatus().providers[0].usage, {
     inputTokens: 2 * plain.usage.prompt_tokens,
+    cachedInputTokens: cachedIn(plain) + cachedIn(whole),
     outputTokens: plain.usage.completion_tokens + whole.usage.completion_tokens,
   })
 })
