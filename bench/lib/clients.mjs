@@ -15,6 +15,8 @@ import { loadSubject } from './subject.mjs'
  * @property {(request: ChatRequest) => Promise<AsyncIterable<ChatChunk>>} [stream]
  * @property {(requests: ChatRequest[]) => AsyncIterable<{ index: number, response?: ChatCompletion }>} [batch]
  * @property {(request: EmbeddingRequest) => Promise<Embeddings>} [embeddings]
+ * @property {() => Promise<number>} [cpuMs] The CPU time so far, of a client that runs in another process.
+ * @property {() => Promise<void>} [close]
  *
  * @typedef {object} Settings
  * @property {{ timeout?: number, deadline?: number, hedge?: boolean, redis?: string }} [options] Peers get the

@@ -1,15 +1,9 @@
 // The Vercel AI SDK and LangChain as clients, each on its own fetch and behind `optionsFor`.
+import { completionOf, promptOf } from './prompts.mjs'
 import { loadSubject } from './subject.mjs'
 
 /** @import { SdkOptions } from '../../index.js' */
-/** @import { ChatRequest } from '../../js/chat.js' */
 /** @import { Client, Endpoint, Factory } from './clients.mjs' */
-
-/** @param {ChatRequest} request */
-const promptOf = ({ messages }) => String(messages[0].content)
-
-/** As much of a completion as the cases read. @type {(content: string) => any} */
-const completionOf = (content) => ({ choices: [{ message: { content } }] })
 
 /**
  * @param {AsyncIterable<string | { text: string }>} pieces

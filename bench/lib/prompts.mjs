@@ -39,6 +39,12 @@ export function makePrompt(id, bytes, sentences = ENGLISH) {
 /** @type {(prompt: Prompt) => ChatRequest} */
 export const requestFor = ({ text }) => ({ messages: [{ role: 'user', content: text }] })
 
+/** @param {ChatRequest} request */
+export const promptOf = ({ messages }) => String(messages[0].content)
+
+/** As much of a completion as the cases read. @type {(content: string) => any} */
+export const completionOf = (content) => ({ choices: [{ message: { content } }] })
+
 /**
  * @param {ChatCompletion} completion
  * @param {Prompt} prompt

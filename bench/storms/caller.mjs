@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { clients } from '../lib/clients.mjs'
 import { makePrompt, requestFor, verify } from '../lib/prompts.mjs'
+import { alternatives } from './alternatives/index.mjs'
 import { storms } from './scenarios.mjs'
 
 /** @import { Client, Endpoint } from '../lib/clients.mjs' */
@@ -30,7 +31,8 @@ export async function prepare(name, scale, clientName, endpoints) {
   const { load, options, providers, isPooledBatch = false } = storms(scale)[name]
   const { atOnce = 0, tokens = [20] } = load
   const pool = isPooledBatch ? 'regions' : undefined
-  client = await clients[clientName](endpoints, { options, pool, limits: providers.map(({ limits }) => limits) })
+  const create = clients[clientName] ?? alternatives[clientName]
+  client = await create(endpoints, { options, pool, limits: providers.map(({ limits }) => limits) })
   isBatch = isPooledBatch
   schedule = [
     ...[...Array(atOnce).fill(0), ...timesOf(load.steady)].map((at) => ({ at, urgent: false })),
@@ -55,7 +57,7 @@ async function runBatch(batch, start, giveUp) {
 }
 
 /** @param {number} giveUpMs Calls that are open this long after the start count as lost. */
-export async function run(giveUpMs) {
+async function makeCalls(giveUpMs) {
   const start = performance.now()
   const giveUp = sleep(giveUpMs, false)
   if (isBatch && client.batch) return runBatch(client.batch, start, giveUp)
@@ -76,4 +78,19 @@ export async function run(giveUpMs) {
     calls.push(Promise.race([call, giveUp]).then((answered) => ({ answered, urgent, ms: performance.now() - sent })))
   }
   return { outcomes: await Promise.all(calls), elapsedMs: performance.now() - start }
+}
+
+async function cpuMs() {
+  if (client.cpuMs) return client.cpuMs()
+  const { user, system } = process.cpuUsage()
+  return (user + system) / 1000
+}
+
+/** @param {number} giveUpMs */
+export async function run(giveUpMs) {
+  const before = await cpuMs()
+  const called = await makeCalls(giveUpMs)
+  const usedMs = (await cpuMs()) - before
+  await client.close?.()
+  return { ...called, cpuMs: usedMs }
 }

@@ -5,11 +5,12 @@ import { parseArgs } from 'node:util'
 import { clients } from '../lib/clients.mjs'
 import { describeMachine, startProcess } from '../lib/process.mjs'
 import { choose, format, judge, percentile, printTable } from '../lib/report.mjs'
+import { alternatives } from './alternatives/index.mjs'
 import { storms } from './scenarios.mjs'
 
 /** @import { Figures } from '../lib/report.mjs' */
 /** @import { Outcome } from './caller.mjs' */
-/** @import { Storm } from './scenarios.mjs' */
+/** @import { Scale, Storm } from './scenarios.mjs' */
 
 /**
  * @typedef {ReturnType<typeof import('./providers.mjs').report>} Seen
@@ -18,39 +19,57 @@ import { storms } from './scenarios.mjs'
 
 const GIVE_UP_MS = 45_000
 const PLOTTED = 'burst'
+const USUAL_CLIENTS = ['breakwater', 'opossum+axios', 'openai', 'bottleneck+cockatiel']
+
+const COMPARISON_GIVE_UP_MS = 30_000
+/**
+ * The storms of `--compare`, slowed until Python has CPU to spare. Answers take about a second in each.
+ * @type {Record<string, Scale>}
+ */
+const COMPARISON = {
+  burst: { rate: 0.1, latency: 5 },
+  blind: { rate: 0.1, latency: 5 },
+  overload: { rate: 0.2, latency: 1 },
+  outage: { rate: 0.1, latency: 5 },
+  headroom: { rate: 0.1, latency: 1 },
+}
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     clients: { type: 'string' },
+    compare: { type: 'boolean' },
     rate: { type: 'string', default: '1' },
     latency: { type: 'string', default: '1' },
     plot: { type: 'string' },
   },
 })
-const scale = { rate: Number(flags.rate), latency: Number(flags.latency) }
-if (!(scale.rate > 0 && scale.latency > 0)) {
+const asked = { rate: Number(flags.rate), latency: Number(flags.latency) }
+if (!(asked.rate > 0 && asked.latency > 0)) {
   console.error('--rate and --latency take a factor above 0, such as 0.1 or 10')
   process.exit(2)
 }
-const scaled = scale.rate !== 1 || scale.latency !== 1
-const table = storms(scale)
-const chosenClients = choose(
-  'client',
-  (flags.clients ?? 'breakwater,opossum+axios,openai,bottleneck+cockatiel').split(','),
-  clients,
-)
+const scaled = flags.compare || asked.rate !== 1 || asked.latency !== 1
+const giveUpMs = (flags.compare ? COMPARISON_GIVE_UP_MS : GIVE_UP_MS) * Math.max(1, asked.latency)
+const defaultClients = flags.compare ? ['breakwater', ...Object.keys(alternatives)] : USUAL_CLIENTS
+const chosenClients = choose('client', flags.clients?.split(',') ?? defaultClients, { ...clients, ...alternatives })
 // The figure in the docs is replaced only by a whole comparison.
 const docsPlot = scaled || flags.clients ? undefined : fileURLToPath(new URL('../../docs/storms.svg', import.meta.url))
 const plotPath = flags.plot ?? docsPlot
 
+/** @param {string} name @returns {Scale} */
+function scaleOf(name) {
+  const { rate, latency } = flags.compare ? COMPARISON[name] : { rate: 1, latency: 1 }
+  return { rate: rate * asked.rate, latency: latency * asked.latency }
+}
+
 /**
  * @param {Storm} storm
- * @param {{ outcomes: Outcome[], elapsedMs: number }} called
+ * @param {{ outcomes: Outcome[], elapsedMs: number, cpuMs: number }} called
  * @param {Seen} seen
  * @returns {Figures}
  */
-function figuresOf({ idealMs, load, outage, mostAnswers, options }, { outcomes, elapsedMs }, { stats, sends }) {
+function figuresOf({ idealMs, load, outage, mostAnswers, options }, { outcomes, elapsedMs, cpuMs }, { stats, sends }) {
   /** @type {(key: 'received' | 'rateLimited') => number} */
   const perCall = (key) => stats.reduce((sum, provider) => sum + provider[key], 0) / outcomes.length
   /** @type {(some: Outcome[], percent: number) => number} */
@@ -61,7 +80,7 @@ function figuresOf({ idealMs, load, outage, mostAnswers, options }, { outcomes, 
     )
   const backAt = outage?.to ?? Infinity
   const back = sends.find(({ provider, ms, status }) => provider === 0 && ms >= backAt && status === 200)
-  // The peers have no deadline, but an answer that comes after it is of as little use from them.
+  // Some peers have no deadline, but an answer that comes after it is of as little use from them.
   const inTime = outcomes.filter(({ answered, ms }) => answered && ms <= (options?.deadline ?? Infinity))
   return {
     answeredPct: (100 * inTime.length) / outcomes.length,
@@ -70,6 +89,7 @@ function figuresOf({ idealMs, load, outage, mostAnswers, options }, { outcomes, 
     p99Ms: latency(outcomes, 99),
     sentPerCall: perCall('received'),
     rateLimitedPct: 100 * perCall('rateLimited'),
+    cpuPct: (100 * cpuMs) / elapsedMs,
     ...(idealMs && { overIdeal: elapsedMs / idealMs }),
     ...(load.urgent && {
       urgentP99Ms: latency(
@@ -97,15 +117,16 @@ function figuresOf({ idealMs, load, outage, mostAnswers, options }, { outcomes, 
  * @returns {Promise<Run>}
  */
 async function runStorm(name, client) {
+  const scale = scaleOf(name)
   const providers = startProcess(new URL('providers.mjs', import.meta.url))
   const caller = startProcess(new URL('caller.mjs', import.meta.url))
   try {
     await caller.call('prepare', name, scale, client, await providers.call('listen', name, scale))
     await providers.call('begin')
-    const called = await caller.call('run', GIVE_UP_MS * Math.max(1, scale.latency))
+    const called = await caller.call('run', giveUpMs)
     /** @type {Seen} */
     const seen = await providers.call('report')
-    return { client, figures: figuresOf(table[name], called, seen), sends: seen.sends }
+    return { client, figures: figuresOf(storms(scale)[name], called, seen), sends: seen.sends }
   } finally {
     await Promise.all([caller.stop(), providers.stop()])
   }
@@ -125,9 +146,12 @@ function meetsTargets({ max, min, mostAnswers }, figures) {
 }
 
 const missed = []
-console.log(describeMachine() + (scaled ? `. Rates x ${scale.rate}, latencies x ${scale.latency}.` : ''))
-for (const name of choose('storm', positionals, table)) {
-  console.log(`\n## ${name}: ${table[name].about}\n`)
+console.log(describeMachine())
+for (const name of choose('storm', positionals, flags.compare ? COMPARISON : storms(asked))) {
+  const scale = scaleOf(name)
+  const storm = storms(scale)[name]
+  console.log(`\n## ${name}: ${storm.about}\n`)
+  if (scaled) console.log(`Rates x ${format(scale.rate)}, latencies x ${format(scale.latency)}.\n`)
   const runs = []
   for (const client of chosenClients) runs.push(await runStorm(name, client))
   const keys = [...new Set(runs.flatMap(({ figures }) => Object.keys(figures)))]
@@ -137,7 +161,7 @@ for (const name of choose('storm', positionals, table)) {
   ])
 
   const ours = runs.find(({ client }) => client === 'breakwater')
-  if (ours && !meetsTargets(table[name], ours.figures)) missed.push(name)
+  if (ours && !meetsTargets(storm, ours.figures)) missed.push(name)
   if (name === PLOTTED && plotPath) {
     const { plot } = await import('./plot.mjs')
     await writeFile(plotPath, plot(runs))
