@@ -23,9 +23,9 @@ async function billOfBatch(promptCache) {
   const rules = message('system', PREFIX_TOKENS)
   const items = Array.from({ length: DOCUMENTS.count }, () => ({ messages: [rules, message('user', DOCUMENTS.tokens)] }))
   let bill = 0
-  for await (const { response, error } of client.batch(items)) {
-    if (error) throw error
-    const { prompt_tokens: input, prompt_tokens_details: details } = /** @type {any} */ (response).usage
+  for await (const result of client.batch(items)) {
+    if (result.error) throw result.error
+    const { prompt_tokens: input, prompt_tokens_details: details } = /** @type {any} */ (result.response).usage
     bill += input + (READ_PRICE - 1) * details.cached_tokens + (WRITE_PRICE - 1) * (details.cache_write_tokens ?? 0)
   }
   await mock.close()
