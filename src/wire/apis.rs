@@ -6,7 +6,7 @@ use super::chat::Chat;
 use super::embeddings::Embeddings;
 use super::format::Format;
 use super::gemini::Gemini;
-use super::messages::Messages;
+use super::messages::{Messages, is_messages};
 use super::responses::Responses;
 
 pub struct Api {
@@ -24,7 +24,7 @@ pub static APIS: &[Api] = &[
 
 impl Api {
     pub(super) fn is_messages(&self) -> bool {
-        self.formats[0].name() == Messages.name()
+        is_messages(self.formats[0])
     }
 }
 

@@ -12,7 +12,7 @@ use super::edits::Edits;
 use super::format::{Format, KeyHeader};
 use super::gemini::Gemini;
 use super::json;
-use super::messages::Messages;
+use super::messages::is_messages;
 
 const OPENAI_ROOT: &str = "/openai/v1";
 const ANTHROPIC_ROOT: &str = "/anthropic/v1";
@@ -60,10 +60,6 @@ pub(super) fn predicts(cloud: Cloud, format: &dyn Format) -> bool {
     cloud == Cloud::Vertex && is_messages(format)
 }
 
-fn is_messages(format: &dyn Format) -> bool {
-    format.name() == Messages.name()
-}
-
 /// Vertex takes the version of Messages in the body, and not in a header.
 pub(super) fn move_version(headers: &mut HeaderMap, request: &mut Edits) {
     let version = headers.remove("anthropic-version");
@@ -89,6 +85,7 @@ pub(super) fn prediction_path(model: &str, is_stream: bool) -> String {
 mod tests {
     use super::*;
     use crate::wire::chat::Chat;
+    use crate::wire::messages::Messages;
 
     #[test]
     fn a_base_url_that_was_copied_for_one_format_serves_for_all() {

@@ -28,6 +28,10 @@ const VERSION: &str = "2023-06-01";
 
 pub struct Messages;
 
+pub fn is_messages(format: &dyn Format) -> bool {
+    format.name() == Messages.name()
+}
+
 impl Format for Messages {
     fn name(&self) -> &'static str {
         "Messages"

@@ -3,8 +3,7 @@
 use memchr::memmem;
 
 use crate::wire::dialect::Dialect;
-use crate::wire::format::Format;
-use crate::wire::messages::Messages;
+use crate::wire::messages::{Messages, is_messages};
 use crate::wire::request::Request;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,7 +16,7 @@ pub enum Caching {
 
 impl Caching {
     pub fn of(dialect: &Dialect, request: &Request, model: Option<&str>) -> Self {
-        match dialect.for_model(model, request).usual_format(request).name() == Messages.name() {
+        match is_messages(dialect.for_model(model, request).usual_format(request)) {
             true => Self::ByMark { is_translated: !request.is_in(&Messages) },
             false => Self::Automatic { counts_reads: dialect.profile.counts_cache_reads },
         }

@@ -8,9 +8,8 @@ use super::walk::{BYTES_PER_TOKEN, Walk, thin_out};
 use crate::policy::prompt_cache::{LEAST_TOKENS, Prefix};
 use crate::wire::body::place;
 use crate::wire::dialect::Prepared;
-use crate::wire::format::Format;
 use crate::wire::json::Object;
-use crate::wire::messages::Messages;
+use crate::wire::messages::is_messages;
 
 const MARK: &[u8] = br#","cache_control":{"type":"ephemeral"}"#;
 
@@ -25,7 +24,7 @@ impl Markable {
     /// A caller who wrote Messages knows of marks, and gets what it asked for.
     pub fn is_wanted_for(prepared: &Prepared) -> bool {
         prepared.body.len() >= LEAST_TOKENS as usize * BYTES_PER_TOKEN
-            && prepared.reader.format.name() == Messages.name()
+            && is_messages(prepared.reader.format)
             && !prepared.reader.is_native()
     }
 
