@@ -31,7 +31,7 @@ struct Indexed {
 
 impl Body {
     pub fn parse(json: String) -> Result<Self, String> {
-        Some(Self::of_valid(json)?).filter(|body| json::parse(body.json()).is_some()).ok_or(NOT_AN_OBJECT.into())
+        Some(Self::of_valid(json)?).filter(|body| json::is_grammatical(body.json())).ok_or(NOT_AN_OBJECT.into())
     }
 
     /// For text from a JSON writer. Checking a long prompt's grammar would add a quarter to the cost of its call.

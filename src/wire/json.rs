@@ -123,8 +123,12 @@ impl<'a> Object<'a> {
 
 /// The one value that `text` consists of.
 pub fn parse(text: &str) -> Option<Raw<'_>> {
-    serde_json::from_str::<IgnoredAny>(text).ok()?;
-    (!is_deeper_than(text, MAX_DEPTH)).then(|| Raw(text.trim_ascii()))
+    (is_grammatical(text) && !is_deeper_than(text, MAX_DEPTH)).then(|| Raw(text.trim_ascii()))
+}
+
+/// At any depth, which the caller must bound.
+pub fn is_grammatical(text: &str) -> bool {
+    serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
 /// Of the value that `json` starts with. The grammar has been checked, so quotes and brackets are all that matter.
