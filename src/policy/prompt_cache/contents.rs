@@ -36,14 +36,8 @@ impl Contents {
 #[cfg(test)]
 mod tests {
     use super::super::prefix::LIFETIME;
+    use super::super::prefix::samples::{LANE, prompt};
     use super::*;
-
-    const LANE: LaneId = LaneId(1 << 40);
-
-    /// Blocks of 2,000 tokens.
-    fn prompt(hashes: &[u64]) -> Vec<Prefix> {
-        hashes.iter().zip(1..).map(|(&hash, blocks)| Prefix { hash, tokens: blocks * 2000 }).collect()
-    }
 
     #[test]
     fn a_lane_holds_the_longest_shared_prefix_until_it_expires() {

@@ -81,13 +81,8 @@ impl Sightings {
 
 #[cfg(test)]
 mod tests {
+    use super::super::prefix::samples::{LANE, prompt};
     use super::*;
-
-    const LANE: LaneId = LaneId(1 << 40);
-
-    fn prompt(hashes: &[u64]) -> Vec<Prefix> {
-        hashes.iter().zip(1..).map(|(&hash, blocks)| Prefix { hash, tokens: blocks * 2000 }).collect()
-    }
 
     fn plain(call: u64, prompt: &[Prefix]) -> MarkRequest<'_> {
         MarkRequest { lane: LANE, call, prompt, held: 0, is_growing: false, is_awaited: false }

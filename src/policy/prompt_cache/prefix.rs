@@ -35,3 +35,15 @@ impl Prefix {
         LONGEST_PREFILL.0 + Duration::from_secs_f64(f64::from(self.tokens) / LONGEST_PREFILL.1)
     }
 }
+
+#[cfg(test)]
+pub mod samples {
+    use super::{LaneId, Prefix};
+
+    pub const LANE: LaneId = LaneId(1 << 40);
+
+    /// Blocks of 2,000 tokens.
+    pub fn prompt(hashes: &[u64]) -> Vec<Prefix> {
+        hashes.iter().zip(1..).map(|(&hash, blocks)| Prefix { hash, tokens: blocks * 2000 }).collect()
+    }
+}
